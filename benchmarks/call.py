@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from benchmarks.rig import cpu_s, served_agent
-from gate.live import TICK_MS
+from gate.live.loop import TICK_MS
 from tests.harness import command
 
 

@@ -18,13 +18,13 @@ from pathlib import Path
 import numpy as np
 from aiortc import RTCConfiguration, RTCPeerConnection, RTCRtpSender, RTCSessionDescription
 
-from gate.transports.aiortc_hooks import RtpTap, loopback_candidates
-from gate.transports.webrtc import only_loopback
+from gate.live.transports.aiortc_hooks import RtpTap, loopback_candidates
+from gate.live.transports.webrtc import only_loopback
 from netem import load_profile
 from player import Chunk, JitterBuffer, Rule, SpeechDetector
 from player.codecs import resample
 from player.opus import OpusEncoder
-from tests.browser.site import RATE, Site, loopback_chromium, speech
+from tests.gate.live.browser.site import RATE, Site, loopback_chromium, speech
 from tests.harness import playgate, write_scenario
 
 PROFILES = ("loss 5%", "delay 40ms 15ms loss gemodel 2% 35%")

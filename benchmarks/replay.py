@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections import Counter
 
-from gate.sweep import tally_seeds
+from gate.jobs.sweep import tally_seeds
 from netem import load_profile
 from tests.harness import command, lines, virtual_call
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from gate.audio_files import read_audio
-from gate.errors import InputError
+from gate.model.errors import InputError
+from gate.sound.files import read_audio
 from player.codecs import Samples, to_samples
 
 CACHE = Path(tempfile.gettempdir(), "playgate-sound-benchmark")

@@ -13,7 +13,7 @@ from itertools import cycle, islice, product
 from pathlib import Path
 
 from benchmarks.rig import served_agent
-from gate.workers import cores
+from gate.jobs.workers import cores
 from tests.harness import lines, playgate, write_scenario
 
 PROTOCOLS = ("realtime", "twilio", "pcm")

@@ -8,11 +8,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gate.errors import InputError
+from gate.model.errors import InputError
 
 if TYPE_CHECKING:
     from gate.api import check, load, replay, run
-    from gate.result import Counters, Finding, Result, TurnResult
+    from gate.model.result import Counters, Finding, Result, TurnResult
 
 __all__ = ["Counters", "Finding", "InputError", "Result", "TurnResult", "check", "load", "replay", "run"]
 
@@ -21,4 +21,4 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `playgate --help` loads none of it.
     if name not in __all__:
         raise AttributeError(f"module 'gate' has no attribute {name!r}")
-    return getattr(import_module("gate.api" if name.islower() else "gate.result"), name)
+    return getattr(import_module("gate.api" if name.islower() else "gate.model.result"), name)

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from gate import folder
-from gate.batch import place_calls, plan_calls
-from gate.errors import InputError
-from gate.interrupt import Interrupt
-from gate.judge import Judgement
-from gate.plan import Overrides
-from gate.progress import Progress
-from gate.recordings import open_recording, save_recording
-from gate.rerun import open_replayable, read_players, read_profiles, replay_command, save_replay
-from gate.result import Result
-from gate.runner import conclude
+from gate.config.overrides import Overrides
+from gate.importers.audio import open_recording, save_recording
+from gate.jobs.batch import place_calls, plan_calls
+from gate.jobs.place import conclude
+from gate.jobs.progress import Progress
+from gate.jobs.replay import open_replayable, read_players, read_profiles, replay_command, save_replay
+from gate.judge.verdict import Judgement
+from gate.live.shutdown import Interrupt
+from gate.model.errors import InputError
+from gate.model.result import Result
+from gate.store import folder
 
 StrPath = str | PathLike[str]
 

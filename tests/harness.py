@@ -9,14 +9,15 @@ from pathlib import Path
 import yaml
 
 import gate
+from gate.config.overrides import Overrides
+from gate.config.plan import make_plans
 from gate.events import Closed
-from gate.findings import KINDS
-from gate.folder import RunWriter, open_run
-from gate.judge import Judgement
-from gate.plan import Overrides, make_plans
-from gate.runner import header_for
-from gate.session import Session
-from gate.timeline import Ended, Stall
+from gate.judge.verdict import Judgement
+from gate.live.session import Session
+from gate.model.findings import KINDS
+from gate.model.records import Ended, Stall
+from gate.store.folder import RunWriter, open_run
+from gate.store.timeline import header_for
 from pipeline import open_line
 
 ROOT = Path(gate.__file__).parent.parent

@@ -10,11 +10,12 @@ import yaml
 from click.testing import CliRunner
 
 import gate
-from gate.audio_files import read_audio
 from gate.cli import COMMANDS, main
-from gate.findings import KINDS
-from gate.plan import Overrides, make_plans
-from gate.result import Counters, Result
+from gate.config.overrides import Overrides
+from gate.config.plan import make_plans
+from gate.model.findings import KINDS
+from gate.model.result import Counters, Result
+from gate.sound.files import read_audio
 from netem import load_profile
 from tests.harness import LINES, ROOT, talk
 
@@ -43,10 +44,10 @@ def commands(page):
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gate.runner.reference_agent", lambda plan: contextlib.nullcontext(""))
-    monkeypatch.setattr("gate.runner._call", lambda plan, url, writer, *_: talk(plan, writer))
-    monkeypatch.setattr("gate.synthesis.synthesise", lambda *_: read_audio(LINES / "01.flac"))
-    monkeypatch.setattr("gate.browser.planning.find_chromium", lambda *_: "chromium")
+    monkeypatch.setattr("gate.jobs.place.reference_agent", lambda plan: contextlib.nullcontext(""))
+    monkeypatch.setattr("gate.jobs.place._call", lambda plan, url, writer, *_: talk(plan, writer))
+    monkeypatch.setattr("gate.config.synthesis.synthesise", lambda *_: read_audio(LINES / "01.flac"))
+    monkeypatch.setattr("gate.config.page.find_chromium", lambda *_: "chromium")
     assert CliRunner().invoke(main, ["init", "my-gate"]).exit_code == 0
     shutil.copytree(LINES, "lines")
     (tmp_path / "ping.txt").write_text(PING)

@@ -3,9 +3,9 @@
 They read no samples, so they are cheap enough to run for every seed of a sweep.
 """
 
-from gate.call import Call
+from gate.call.engine import Call
 from gate.checks import connection, expectations, gaps, interruptions, latency, overlaps, turns
-from gate.findings import Fault
+from gate.model.findings import Fault
 
 _CHECKS = (gaps, overlaps, turns, interruptions, expectations, latency, connection)
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from gate import events as ev
-from gate.call import Call, Seen
-from gate.findings import Fault
-from gate.wording import clock, counted, span
+from gate.call.engine import Call
+from gate.model.findings import Fault
+from gate.model.turns import Seen
+from gate.model.wording import clock, counted, span
 from player.chunks import ends_in_speech
 
 # A phone line drops what is still queued at a hang-up. Less than this is the tail of a word.

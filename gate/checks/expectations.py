@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gate.call import Call
-from gate.findings import Fault
-from gate.wording import clock
+from gate.call.engine import Call
+from gate.model.findings import Fault
+from gate.model.wording import clock
 
 
 def check(call: Call) -> Iterator[Fault]:

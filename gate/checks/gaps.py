@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from gate.call import Call, Turn
+from gate.call.engine import Call
 from gate.checks.pace import starved_pace
-from gate.findings import Fault
-from gate.settings import PAUSE_MS
-from gate.wording import clock, reply_to, span
+from gate.model.findings import Fault
+from gate.model.settings import PAUSE_MS
+from gate.model.turns import Turn
+from gate.model.wording import clock, reply_to, span
 from player.gaps import Gap, find_gaps
 
 

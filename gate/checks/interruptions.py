@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 
-from gate.call import Call, Seen, Turn
-from gate.findings import Blame, Fault
-from gate.wording import clock, reply_to, span
+from gate.call.engine import Call
+from gate.model.findings import Blame, Fault
+from gate.model.turns import Seen, Turn
+from gate.model.wording import clock, reply_to, span
 from player.chunks import Reply, ends_in_speech
 from player.playback import BLOCK_MS
 

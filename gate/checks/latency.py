@@ -5,9 +5,10 @@ from itertools import combinations
 from math import inf
 from statistics import median
 
-from gate.call import Call, Turn
-from gate.findings import Fault
-from gate.wording import span
+from gate.call.engine import Call
+from gate.model.findings import Fault
+from gate.model.turns import Turn
+from gate.model.wording import span
 
 _GROWTH_MS = 400.0
 _GROWTH_TURNS = 4

@@ -4,10 +4,11 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gate.call import Call, Turn
+from gate.call.engine import Call
 from gate.checks.interruptions import stop_of
-from gate.findings import Fault
-from gate.wording import clock, counted, span
+from gate.model.findings import Fault
+from gate.model.turns import Turn
+from gate.model.wording import clock, counted, span
 from player.chunks import Played
 from player.completion import CONDITIONS
 

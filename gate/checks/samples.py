@@ -7,12 +7,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from gate.call import Call
+from gate.call.engine import Call
 from gate.checks.gaps import gaps_of
-from gate.findings import Fault
-from gate.folder import Wav
+from gate.model.findings import Fault
+from gate.model.wording import clock
 from gate.sound import Clip, Flaw, examine
-from gate.wording import clock
+from gate.store.folder import Wav
 from player.chunks import Played, Reply
 from player.codecs import Samples
 from player.replies import STALLED_QUIET_MS

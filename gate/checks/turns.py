@@ -4,10 +4,11 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from math import inf
 
-from gate.call import Call, Seen, Turn
+from gate.call.engine import Call
 from gate.events import CallerTurn, Closed
-from gate.findings import Fault
-from gate.wording import clock, counted, reply_to, span
+from gate.model.findings import Fault
+from gate.model.turns import Seen, Turn
+from gate.model.wording import clock, counted, reply_to, span
 
 # An acknowledgement later than this after a line is not part of it.
 _TRAILING_MS = 2500.0

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from gate.errors import InputError
-from gate.wording import printable
+from gate.model.errors import InputError
+from gate.model.wording import printable
 
 # Each is the module of that name in this package, and the click command of that name in it.
 COMMANDS = (

@@ -7,7 +7,7 @@ import click
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def agent(arguments: tuple[str, ...]) -> None:
     """Serve the reference agent on 127.0.0.1."""
-    from gate.reference import COMMAND
+    from gate.jobs.reference_agent import COMMAND
 
     if os.name == "nt":
         import subprocess

@@ -21,11 +21,11 @@ from gate.cli.common import json_option, out_option
 @json_option
 def check(files: tuple[Path, ...], channel: int | None, out: Path, junit: Path | None, as_json: bool) -> None:
     """Look for audible faults in any recording."""
-    from gate.junit import write_junit
-    from gate.progress import Progress
-    from gate.recordings import open_recording, save_recording
-    from gate.result import exit_code
-    from gate.runner import conclude
+    from gate.importers.audio import open_recording, save_recording
+    from gate.jobs.place import conclude
+    from gate.jobs.progress import Progress
+    from gate.model.result import exit_code
+    from gate.report.junit import write_junit
 
     results = []
     for file in [open_recording(path, channel) for path in files]:

@@ -10,8 +10,8 @@ def devices(as_json: bool) -> None:
     import json
     from dataclasses import asdict
 
-    from gate.errors import InputError
-    from gate.wording import counted, printable
+    from gate.model.errors import InputError
+    from gate.model.wording import counted, printable
     from player.sound_card import DeviceError, output_devices
 
     try:

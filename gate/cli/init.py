@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from gate.errors import InputError
+from gate.model.errors import InputError
 
 
 @click.command()

@@ -24,11 +24,11 @@ def listen(run: str, finding: int | None, only: str | None, device: str) -> None
 
     RUN is a run's folder, or `last`. Ctrl-C stops it.
     """
-    from gate.progress import Progress
+    from gate.jobs.progress import Progress
 
     progress = Progress()
     try:
-        from gate.listening import listen_to
+        from gate.jobs.listen import listen_to
 
         whole = listen_to(run, device, finding, only, progress)
     except KeyboardInterrupt:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from gate.errors import InputError
+from gate.model.errors import InputError
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import click
 
-from gate.errors import InputError
+from gate.model.errors import InputError
 
 
 def _address(option: str, text: str, lowest_port: int) -> tuple[str, int]:

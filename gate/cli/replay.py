@@ -56,10 +56,10 @@ def replay(
     from itertools import product
 
     from gate.cli.sweeping import open_for_replay, sweep
-    from gate.progress import Progress
-    from gate.rerun import read_players, read_profiles, replay_command, save_replay
-    from gate.result import exit_code
-    from gate.runner import conclude
+    from gate.jobs.place import conclude
+    from gate.jobs.progress import Progress
+    from gate.jobs.replay import read_players, read_profiles, replay_command, save_replay
+    from gate.model.result import exit_code
 
     judgement = open_for_replay(run, whole=seeds is not None)
     profiles = list(zip(specs or [None], read_profiles(judgement, specs), strict=True))

@@ -44,15 +44,15 @@ def report(
     if markdown == "-" and as_json:
         raise click.UsageError("--json and `--markdown -` both want standard output. Give --markdown a file")
 
-    from gate.errors import InputError
-    from gate.junit import write_junit
-    from gate.progress import Progress
+    from gate.jobs.progress import Progress
+    from gate.model.errors import InputError
+    from gate.model.result import exit_code
+    from gate.model.wording import printable
     from gate.report.index import index_folder, write_index
+    from gate.report.junit import write_junit
     from gate.report.markdown import append_markdown, as_markdown
+    from gate.report.rates import tally_lines
     from gate.report.rebuild import rebuild_all
-    from gate.result import exit_code
-    from gate.tally import tally_lines
-    from gate.wording import printable
 
     progress, entries = Progress(), []
     for entry in rebuild_all(runs):

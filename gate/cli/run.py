@@ -79,14 +79,14 @@ def run(
     SCENARIO is a YAML file, or a folder of them. With none, the bundled demo calls the reference agent.
     Each option overrides the scenario.
     """
-    from gate.baseline import with_baseline
-    from gate.batch import place_calls, plan_calls
-    from gate.interrupt import Interrupt
-    from gate.junit import write_junit
-    from gate.plan import Overrides
-    from gate.progress import Progress
-    from gate.result import exit_code
-    from gate.tally import tally_lines
+    from gate.config.overrides import Overrides
+    from gate.jobs.batch import place_calls, plan_calls
+    from gate.jobs.compare import with_baseline
+    from gate.jobs.progress import Progress
+    from gate.live.shutdown import Interrupt
+    from gate.model.result import exit_code
+    from gate.report.junit import write_junit
+    from gate.report.rates import tally_lines
 
     plans = plan_calls(scenarios, Overrides(**overrides), takes, shard)
     if baseline:

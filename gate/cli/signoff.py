@@ -19,11 +19,11 @@ def signoff(run: str, by: str, place: str, network: str, heard: str, as_json: bo
 
     import msgspec
 
-    from gate.folder import open_run
-    from gate.judge import Judgement
-    from gate.progress import Progress
+    from gate.jobs.progress import Progress
+    from gate.judge.verdict import Judgement
     from gate.report.rebuild import rewrite
-    from gate.signoff import handover_obstacles, sign, standings
+    from gate.report.signoff import handover_obstacles, sign, standings
+    from gate.store.folder import open_run
 
     say = Progress().say
     with closing(open_run(run)) as opened:

@@ -7,11 +7,11 @@ from itertools import product
 import click
 import msgspec
 
-from gate.judge import Judgement
-from gate.progress import Progress
-from gate.rerun import open_replayable, replay_command
-from gate.sweep import Row, Sweeper
-from gate.wording import printable, span
+from gate.jobs.progress import Progress
+from gate.jobs.replay import open_replayable, replay_command
+from gate.jobs.sweep import Row, Sweeper
+from gate.judge.verdict import Judgement
+from gate.model.wording import printable, span
 from netem import Profile
 
 

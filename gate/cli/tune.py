@@ -40,12 +40,12 @@ def tune(
     """
     import msgspec
 
-    from gate import tuning
     from gate.cli.sweeping import open_for_replay
-    from gate.progress import Progress
-    from gate.rerun import read_profiles
-    from gate.sweep import Sweeper
-    from gate.wording import printable
+    from gate.jobs import tune as tuning
+    from gate.jobs.progress import Progress
+    from gate.jobs.replay import read_profiles
+    from gate.jobs.sweep import Sweeper
+    from gate.model.wording import printable
 
     judgement, progress, held = open_for_replay(run, whole=True), Progress(), True
     profiles = read_profiles(judgement, specs)

@@ -2,8 +2,9 @@
 
 from importlib import import_module
 
-from gate.errors import InputError, suggestion
-from gate.protocols.base import Address, Config, Message, Output, Protocol, Sound, ToolRequest, Unreachable
+from gate.model.errors import InputError, suggestion
+from gate.model.wire import Message, Sound, Unreachable
+from gate.protocols.base import Address, Config, Output, Protocol, ToolRequest
 
 __all__ = [
     "Address",

@@ -10,20 +10,10 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from gate.events import Event
+from gate.model.redaction import Secrets
+from gate.model.wire import Message, Sound, Unreachable
 from gate.protocols.credentials import credentials_in
-from gate.redaction import Secrets
 from player.codecs import AudioFormat, Samples
-
-Message = str | bytes
-
-
-@dataclass(frozen=True, slots=True)
-class Sound:
-    """Agent audio as it came off the wire."""
-
-    data: bytes
-    format: AudioFormat
-    reply: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +56,6 @@ class Request:
 
 
 Post = Callable[[Request], Awaitable[bytes]]
-
-
-class Unreachable(Exception):
-    """No call could be placed. The message says why."""
 
 
 class Protocol(ABC):

@@ -4,16 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gate import events as ev
-from gate.protocols.base import (
-    Config,
-    Message,
-    Output,
-    Protocol,
-    ToolRequest,
-    checked_rate,
-    parse_json,
-    wire_bps,
-)
+from gate.model.wire import Message
+from gate.protocols.base import Config, Output, Protocol, ToolRequest, checked_rate, parse_json, wire_bps
 from gate.protocols.utterances import Utterances
 from player.codecs import AudioFormat, Encoding, Samples, encode
 

@@ -4,17 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from gate import events as ev
+from gate.model.wire import Message, Sound, Unreachable
 from gate.protocols.base import (
     Address,
     Config,
-    Message,
     Output,
     Post,
     Protocol,
     Request,
-    Sound,
     ToolRequest,
-    Unreachable,
     checked_rate,
     from_base64,
     parse_json,

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from gate import events as ev
+from gate.model.wire import Message
 from gate.protocols.base import (
     Config,
-    Message,
     Output,
     Protocol,
     ToolRequest,

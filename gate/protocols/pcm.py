@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gate.protocols.base import Config, Message, Output, Protocol, Sound, wire_bps
+from gate.model.wire import Message, Sound
+from gate.protocols.base import Config, Output, Protocol, wire_bps
 from player.codecs import AudioFormat, Samples, encode
 
 

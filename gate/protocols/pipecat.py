@@ -13,17 +13,15 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from gate import events as ev
+from gate.model.wire import Message, Sound, Unreachable
 from gate.protocols.base import (
     Address,
     Config,
-    Message,
     Output,
     Post,
     Protocol,
     Request,
-    Sound,
     ToolRequest,
-    Unreachable,
     parse_json,
     wire_bps,
 )

@@ -6,7 +6,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from gate.protocols.base import Sound
+from gate.model.wire import Sound
 from player.codecs import AudioFormat, encode, to_samples
 
 _Field = descriptor_pb2.FieldDescriptorProto

@@ -5,15 +5,14 @@ from math import inf
 from typing import Any
 
 from gate import events as ev
+from gate.model.wire import Message, Sound
 from gate.protocols.base import (
     Address,
     Config,
-    Message,
     Output,
     Post,
     Protocol,
     Request,
-    Sound,
     ToolRequest,
     checked_rate,
     from_base64,

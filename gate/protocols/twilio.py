@@ -8,16 +8,15 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from gate import events as ev
+from gate.model.redaction import BLANK
+from gate.model.wire import Message, Sound, Unreachable
 from gate.protocols.base import (
     Address,
     Config,
-    Message,
     Output,
     Post,
     Protocol,
     Request,
-    Sound,
-    Unreachable,
     from_base64,
     parse_json,
     to_base64,
@@ -25,7 +24,6 @@ from gate.protocols.base import (
 )
 from gate.protocols.credentials import checked_socket_url, same_server
 from gate.protocols.twiml import find_stream
-from gate.redaction import BLANK
 from player.codecs import AudioFormat, Samples, encode
 
 _FORMAT = AudioFormat("ulaw", 8000)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from gate import events as ev
-from gate.protocols.base import Output, Sound
+from gate.model.wire import Sound
+from gate.protocols.base import Output
 from player.codecs import AudioFormat
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from gate.timeline import Record
+from gate.model.records import Record
 
 _SOURCES = {
     **dict.fromkeys(("sent", "line", "line_delivered", "line_spoken"), "caller"),

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from gate.model.result import Result, Verdict, exit_code
+from gate.model.wording import counted
+from gate.report.rates import interval
 from gate.report.rebuild import Entry
-from gate.result import Result, Verdict, exit_code
-from gate.tally import interval
-from gate.wording import counted
 
 
 @dataclass

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from gate.errors import InputError
-from gate.folder import REPORT, find_run, replacing
+from gate.model.errors import InputError
 from gate.report.grid import Grid, network_of, overall, totals, worst_first
 from gate.report.rebuild import Entry, holds_runs
 from gate.report.rendering import render
+from gate.store.folder import REPORT, find_run, replacing
 
 INDEX = "index.html"
 _OURS = b'<meta name="generator" content="playgate">'

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gate.call import Call
+from gate.call.engine import Call
 from gate.events import Audio
-from gate.folder import HEARD
-from gate.judge import Judgement
+from gate.judge.verdict import Judgement
+from gate.model.records import Received, Stall
 from gate.report.sound import silences
-from gate.timeline import Received, Stall
+from gate.store.folder import HEARD
 
 DEPTH_MS = 10
 QUIET, SPEECH, LOST = range(3)

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from gate.errors import InputError
+from gate.model.errors import InputError
+from gate.model.result import typical_wait_ms
+from gate.model.wording import counted, printable, span
 from gate.report.grid import Cell, Grid, network_of, overall, totals, worst_first
 from gate.report.rebuild import Entry
-from gate.summary import typical_wait_ms
-from gate.wording import counted, printable, span
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 # A comment on GitHub holds 65,536 characters.

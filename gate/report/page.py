@@ -6,13 +6,13 @@ from pathlib import Path
 import msgspec
 import soundfile
 
-from gate.folder import HEARD
-from gate.judge import Judgement
+from gate.judge.verdict import Judgement
 from gate.report import lanes, sound
 from gate.report.event_list import event_lines
 from gate.report.packing import pack, pack_series
 from gate.report.rendering import render
-from gate.signoff import standings
+from gate.report.signoff import standings
+from gate.store.folder import HEARD
 
 _SCRIPTS = ("packing.js", "wording.js", "sound.js", "lanes.js", "timeline.js", "events.js", "main.js")
 

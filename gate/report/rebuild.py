@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gate.errors import InputError
-from gate.folder import TIMELINE, find_run, find_runs, open_run
-from gate.judge import Judgement
-from gate.outputs import write_outputs, write_report, write_result
-from gate.result import Builds, Counters, Result
-from gate.signoff import Standing, handover_obstacles, is_own_recording, standings
-from gate.timeline import FORMAT
+from gate.judge.verdict import Judgement
+from gate.model.errors import InputError
+from gate.model.records import FORMAT
+from gate.model.result import Builds, Counters, Result
+from gate.report.files import write_outputs, write_report, write_result
+from gate.report.signoff import Standing, handover_obstacles, is_own_recording, standings
+from gate.store.folder import TIMELINE, find_run, find_runs, open_run
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from gate import wording
-from gate.summary import WHOSE, typical_wait_ms
+from gate.model import wording
+from gate.model.result import WHOSE, typical_wait_ms
 
 _HERE = Path(__file__).parent
 

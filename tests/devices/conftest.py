@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gate.outputs import write_recording, write_result
+from gate.report.files import write_recording, write_result
 from player import sound_card
 from tests.devices import fake_portaudio, pulse
 from tests.harness import line, virtual_call
@@ -17,7 +17,7 @@ def portaudio(monkeypatch):
     library = fake_portaudio.PortAudio()
     monkeypatch.setitem(sys.modules, "sounddevice", library)
     monkeypatch.setattr(sound_card, "time", library)
-    monkeypatch.setattr("gate.listening.time", library)
+    monkeypatch.setattr("gate.jobs.listen.time", library)
     return library
 
 

@@ -7,9 +7,9 @@ import pytest
 import soundfile
 from click.testing import CliRunner
 
-from gate import listening
 from gate.cli import main
-from gate.recordings import open_recording, save_recording
+from gate.importers.audio import open_recording, save_recording
+from gate.jobs import listen as listening
 from tests.harness import LINES
 
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gate import monitor
-from gate.outputs import heard_blocks, heard_rate
-from gate.plan import make_plans
-from gate.session import Session
+from gate.config.plan import make_plans
+from gate.live import speaker as monitor
+from gate.live.session import Session
+from gate.report.files import heard_blocks, heard_rate
 from player.codecs import resample
 from tests.harness import line, virtual_call
 

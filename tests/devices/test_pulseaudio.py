@@ -10,8 +10,8 @@ import pytest
 import soundfile
 import soxr
 
-from gate.folder import open_run
-from gate.rig import stalls_of
+from gate.judge.stalls import stalls_of
+from gate.store.folder import open_run
 from player.sound_card import CUSHION_MS
 from tests.devices.pulse import RATE, running, sealed_environment, wait_for
 from tests.harness import command, playgate, write_scenario

@@ -9,11 +9,11 @@ from pipeline import events
 from pipeline.agent import Agent
 from pipeline.audio import FRAME_MS, FRAME_SAMPLES, RATE, Clip
 from pipeline.jobs import Wait
-from pipeline.memory import MemoryConnection
 from pipeline.options import read_options
 from pipeline.providers.base import Providers
 from pipeline.providers.energy import EnergyDetector
 from pipeline.providers.scripted import scripted_tools
+from tests.pipeline.memory import MemoryConnection
 
 A, B = "Martha the Baker", "Oliver the Smith"
 REPLY_FRAMES = 20

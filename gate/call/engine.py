@@ -1,0 +1,359 @@
+"""One call as the caller lives it: the script, the player and the completion rule, on any clock.
+
+It takes the agent's events as they come out of the shaper, and decides when each line is spoken. A live
+call and a replay both run this class, and what it decides depends on the events' times alone.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from math import inf
+
+from gate import events as ev
+from gate.model.settings import Settings, default_quiet_ms
+from gate.model.turns import Outcome, Seen, Tool, Turn
+from player import completion
+from player.buffer import Buffer
+from player.chunks import Reply
+from player.jitter import JitterBuffer
+from player.playback import Playback
+from player.replies import YIELD_MS, Replies
+from player.rules import Rule
+
+GREETING_WAIT_MS = 3000.0
+# With no greeting to wait for, the caller still leaves the agent a moment to set up.
+LEAD_IN_MS = 300.0
+# How long an agent must say nothing to have met `expect: silence`.
+SILENCE_WAIT_MS = 3000.0
+
+
+def make_player(settings: Settings) -> Playback:
+    rule = Rule.parse(settings.player)
+    if settings.transport == "webrtc":
+        return JitterBuffer(rule, settings.latency_ms)
+    return Buffer(rule, settings.latency_ms)
+
+
+class Call:
+    def __init__(
+        self,
+        settings: Settings,
+        player: Playback | None = None,
+        interrupt_at: Callable[[int], float | None] = lambda line: None,
+    ) -> None:
+        """With `interrupt_at`, a replay keeps an interruption in its recorded place."""
+        self.settings = settings
+        self.signals = set(settings.signals)
+        self.player = player or make_player(settings)
+        self.replies = Replies(
+            has_done="done" in self.signals,
+            quiet_ms=default_quiet_ms(self.signals),
+            events_apart=settings.transport == "webrtc",
+        )
+        self.turns: list[Turn] = []
+        self.tools: dict[str, Tool] = {}
+        self.seen: list[Seen] = []
+        self.late: list[tuple[Seen, Reply]] = []  # speech of cleared replies, which was dropped
+        self.cuts: list[tuple[Seen, Reply]] = []  # each clear, with each reply that it cut short
+        self.closed: Seen | None = None
+        self.unheard_at_close_ms = 0.0
+        self.stamp: str | None = None
+        self.end_ms = inf
+        self.on_cleared: Callable[[Reply, float], None] = lambda reply, heard_ms: None
+        self._interrupt_at = interrupt_at
+        self.check_ms = inf  # nothing is decided before this
+        self._now_ms = 0.0
+        self._flowing: Reply | None = None
+        self._begin_turn(0, 0.0)
+        self._ready_ms = inf if settings.handshake else 0.0
+        self._plan()
+
+    @property
+    def conditions(self) -> list[str]:
+        """The chosen completion conditions that this connection can observe."""
+        hidden = {"text", "done"} - self.signals
+        if "tools" in self.signals:
+            hidden.discard("text")  # its half about tools can be seen
+        return [name for name in self.settings.completion if name not in hidden]
+
+    @property
+    def ready(self) -> bool:
+        return self._ready_ms < inf
+
+    def turn_at(self, at_ms: float) -> Turn:
+        return self.turns[max(0, bisect_right(self.turns, at_ms, key=lambda turn: turn.start_ms) - 1)]
+
+    def turn_of(self, reply: Reply | None, at_ms: float) -> Turn:
+        """The turn that a reply belongs to; with no reply, the one under way at `at_ms`."""
+        turn = self.turn_at(min(at_ms, reply.first_speech_ms) if reply else at_ms)
+        return turn.asked or turn
+
+    def advance(self, now_ms: float) -> None:
+        while self.check_ms <= now_ms:
+            self._now_ms = max(self._now_ms, self.check_ms)
+            self.player.advance(self._now_ms)
+            self._plan()
+
+    def receive(self, now_ms: float, arrived_ms: float, events: Iterable[ev.Event]) -> None:
+        if self.check_ms <= now_ms:
+            self.advance(now_ms)
+        if self.end_ms < inf:
+            return
+        self._now_ms = now_ms
+        replan = False
+        for event in events:
+            if type(event) is ev.Audio:
+                replan |= self._audio(now_ms, arrived_ms, event)
+            else:
+                self.player.advance(now_ms)
+                replan |= self._event(Seen(arrived_ms, now_ms, event))
+        if replan:
+            self._plan()
+
+    def miss(self, events: Iterable[ev.Event]) -> None:
+        """Learn what the shaper dropped. It will not be heard, but it tells the checks what was lost."""
+        for event in events:
+            if isinstance(event, ev.Audio):
+                self.player.miss(event)
+
+    def stop(self, now_ms: float) -> None:
+        """Break the call off."""
+        self.advance(now_ms)
+        if self.end_ms == inf:
+            self._now_ms = now_ms
+            self.player.advance(now_ms)
+            self._due(self.turns[-1])
+            self._hang_up()
+
+    def _audio(self, now_ms: float, arrived_ms: float, audio: ev.Audio) -> bool:
+        replies = self.replies
+        stalled = not audio.speech and replies.inside_speech
+        reply = replies.audio(now_ms, audio.reply, audio)
+        if reply is not None and reply.cancelled_ms < inf and not replies.events_apart:
+            self.player.cleared_ms += audio.duration_ms
+            if audio.speech:
+                self.late.append((Seen(arrived_ms, now_ms, audio), reply))
+            return False
+        self.player.feed(now_ms, audio, reply)
+        if not audio.speech:
+            # Quiet audio resets no timer. It may end a stall, or be what fills the prebuffer.
+            if stalled or self._flowing is None:
+                return stalled or self.player.speech_until_ms > now_ms
+        elif reply is not self._flowing:
+            self._note_overtaken(arrived_ms, reply)
+            return True
+        # More of the same answer can only put the next line off, so it need not be planned chunk by chunk.
+        self.check_ms = min(self.check_ms, now_ms + replies.quiet_ms)
+        return False
+
+    def _note_overtaken(self, arrived_ms: float, reply: Reply | None) -> None:
+        """On a slower link, a reply can still be in the shaper when the line that interrupts it begins."""
+        turn = self.turns[-1]
+        if reply and arrived_ms < turn.start_ms and turn.line and turn.line.interrupt_ms is not None:
+            for replies in (turn.cut_into, self.turns[-2].answers):
+                replies += [] if reply in replies else [reply]
+
+    def _event(self, seen: Seen) -> bool:
+        """Returns whether the event may change when the next line is due."""
+        now_ms, replies = seen.at_ms, self.replies
+        match event := seen.event:
+            case ev.Text():
+                replies.text(now_ms, event.reply, event.text, answer=event.answer)
+                return self.turns[-1].met.get("text") == inf
+            case ev.Mark():
+                self.player.mark(now_ms, event.name)
+                return False
+            case ev.ReplyStart():
+                known = replies.find(event.reply) if event.reply is not None else None
+                if known is None or not known.open:
+                    replies.begin(now_ms, event.reply, event.speaker)
+                else:
+                    known.speaker = known.speaker or event.speaker
+            case ev.AudioDone():
+                if (reply := replies.find(event.reply)) and reply.done_ms == inf:
+                    reply.done_ms = now_ms
+                    self.player.finish(now_ms, reply)
+            case ev.Busy():
+                # An agent that has gone through a whole turn without saying that it is idle never will.
+                replies.ever_idle |= not event.busy
+                answered = any(turn.answers for turn in self.turns[-3:-1])
+                replies.busy = event.busy and (replies.ever_idle or not answered)
+            case ev.Clear():
+                self._clear(seen, event.reply)
+            case ev.ToolStart() if event.call not in replies.open_tools:
+                if ended := self.tools.pop(event.call, None):
+                    self.tools[f"{event.call}@{ended.start_ms}"] = ended  # an id used again
+                self.tools[event.call] = Tool(event.name, now_ms)
+                replies.tool_started(now_ms, event.call, silent=event.name in self.settings.silent_tools)
+            case ev.ToolEnd() if event.call in replies.open_tools:
+                tool = self.tools[event.call]
+                tool.end_ms = now_ms
+                replies.tool_ended(now_ms, event.call, silent=tool.name in self.settings.silent_tools)
+            case ev.Ready():
+                self._ready_ms = min(self._ready_ms, now_ms)
+            case ev.Observed():
+                self.signals.update(event.signals)
+                replies.has_done = "done" in self.signals
+                self._set_quiet(self.turns[-1])
+            case ev.Stamp():
+                self.stamp = self.stamp or event.build
+            case ev.Closed() if self.closed is None:
+                self.closed = seen
+                self.unheard_at_close_ms = sum(self.player.unheard_speech(now_ms).values())
+                self.player.finish(now_ms)
+            case ev.Overload():
+                self.seen.append(seen)
+                self.stop(now_ms)
+            case ev.CallerTurn() | ev.AgentError() | ev.Malformed():
+                self.seen.append(seen)
+                return False
+        return True
+
+    def _clear(self, seen: Seen, id: str | None) -> None:
+        now_ms, replies = seen.at_ms, self.replies
+        unheard = self.player.unheard_speech(now_ms)
+        if id is not None:
+            named = replies.find(id)
+            if named is None or named.cancelled:
+                return
+            cut = {named, *unheard} if named in unheard else {named}
+        else:
+            # Agents clear at the start of every turn. A reply that was over and heard is not cancelled by it.
+            recent = replies.all[self.turns[-1].first_reply :]
+            flowing = replies.inside_speech and now_ms - replies.last_speech_ms < YIELD_MS
+            owed = (r for r in recent if r.open and r.first_chunk and (replies.has_done or flowing))
+            cut = {*unheard, *owed}
+            for reply in recent:
+                if reply.open and reply.first_chunk and reply not in cut:
+                    reply.done_ms = now_ms
+        # Over WebRTC the server holds the queue; a client plays out what it was sent.
+        if not replies.events_apart and (id is None or cut & unheard.keys()):
+            self.player.clear(now_ms)
+        for reply in sorted(cut, key=lambda reply: reply.began_ms):
+            if reply in unheard or (reply.has_speech and reply.open):
+                self.cuts.append((seen, reply))
+            replies.cancel(now_ms, reply)
+            self.on_cleared(reply, self.player.heard_ms(reply))
+
+    def _plan(self) -> None:
+        """End the turn if it is due by now; else note when to look again."""
+        while self.end_ms == inf:
+            turn = self.turns[-1]
+            due_ms, outcome = self._due(turn)
+            if due_ms > self._now_ms:
+                self.check_ms = min(due_ms, max(self.player.wake_ms(), self._now_ms + 0.001))
+                return
+            turn.outcome, turn.end_ms = outcome, self._now_ms
+            turn.tool_events = self.replies.tool_events
+            turn.open_tools = [self.tools[id].name or id for id in self.replies.open_tools]
+            if outcome == "timeout":
+                self.replies.open_tools.clear()
+                self.replies.busy = False
+            if (
+                turn.number == len(self.settings.lines)
+                or self.closed
+                or not self.ready
+                or outcome == "endless"
+            ):
+                self._hang_up()
+            else:
+                self._begin_turn(turn.number + 1, self._now_ms)
+
+    def _hang_up(self) -> None:
+        self.end_ms, self.check_ms = self._now_ms, inf
+
+    def _due(self, turn: Turn) -> tuple[float, Outcome]:
+        """When and how this turn ends if nothing more arrives."""
+        settings, replies, player = self.settings, self.replies, self.player
+        asked = turn.asked or turn
+        recent = replies.all[asked.first_reply :]
+        if asked.tool_owed:
+            # What the last turn's tool brings in over this line answers that turn, and not this one.
+            recent = [reply for reply in recent if not asked.start_ms < reply.began_ms < asked.voiced_to_ms]
+        turn.answers = completion.answers(recent, asked.start_ms, asked.voiced_to_ms)
+        closed_ms = self.closed.at_ms if self.closed else inf
+        conditions = self.conditions
+        turn.met = completion.moments(conditions, turn.answers, replies, player, closed_ms)
+        heard_ms = player.speech_until_ms if player.wake_ms() == inf else inf
+        if self.closed:
+            answered = bool(turn.answers) or (self._silence_ms(turn) is not None and not turn.cut_into)
+            return heard_ms, "completed" if answered else "closed"
+        if not self.ready:
+            return settings.timeout_ms, "timeout"
+
+        cut_in_ms = self._cut_in_ms(turn)
+        self._flowing = turn.answers[-1] if turn.answers and "quiet" in conditions else None
+        if cut_in_ms is not None:
+            if cut_in_ms < inf:
+                return max(cut_in_ms, turn.spoken_ms), "interrupted"
+            self._flowing = None
+        elif (met_ms := max(turn.met.values())) < inf:
+            # The agent gets the same quiet window after a backchannel as after its own speech.
+            after_ms = turn.voiced_to_ms + replies.quiet_ms if turn.asked else 0.0
+            due_ms = max(met_ms, turn.spoken_ms, after_ms)
+            if due_ms < turn.spoken_ms + settings.limits.reply_ms:
+                return due_ms, "completed"
+
+        if (silence_ms := self._silence_ms(turn)) is not None and not turn.answers:
+            busy = replies.open_tools or any(
+                r.open and not r.first_chunk and r.id is not None for r in recent
+            )
+            if not busy:
+                return max(heard_ms, max(turn.spoken_ms, self._ready_ms) + silence_ms), "completed"
+        if turn.asked and not turn.answers:
+            # A backchannel that stopped the agent leaves nothing to wait for.
+            return max(heard_ms, turn.spoken_ms) + SILENCE_WAIT_MS, "completed"
+        timeout_ms = (
+            max(turn.spoken_ms, self._ready_ms, replies.last_speech_ms, heard_ms) + settings.timeout_ms
+        )
+        endless_ms = turn.spoken_ms + max(settings.limits.reply_ms, settings.timeout_ms + self._ready_ms)
+        return (timeout_ms, "timeout") if timeout_ms <= endless_ms else (endless_ms, "endless")
+
+    def _silence_ms(self, turn: Turn) -> float | None:
+        """How long to wait for speech that need not come. None if it must."""
+        if turn.line is None:
+            waits = {"optional": GREETING_WAIT_MS, "forbidden": GREETING_WAIT_MS, "none": LEAD_IN_MS}
+            return waits.get(self.settings.greeting)
+        return (turn.line.quiet_ms or SILENCE_WAIT_MS) if turn.line.expect_silence else None
+
+    def _cut_in_ms(self, turn: Turn) -> float | None:
+        """When the next line interrupts: infinity until speech is heard, None if it waits its turn."""
+        lines = self.settings.lines
+        if turn.number == len(lines) or (after_ms := lines[turn.number].interrupt_ms) is None:
+            return None
+        if (recorded_ms := self._interrupt_at(turn.number + 1)) is not None:
+            return recorded_ms
+        return min((reply.first_heard_ms for reply in turn.answers), default=inf) + after_ms
+
+    def _begin_turn(self, number: int, now_ms: float) -> None:
+        if number == 0:
+            self.turns.append(Turn(0, None, 0.0, 0.0, -inf, 0.0, 0))
+            return
+        line, before, replies = self.settings.lines[number - 1], self.turns[-1], self.replies
+        unheard = self.player.unheard_speech(now_ms)
+        first = before.first_reply
+        while first < len(replies.all) - 1 and replies.all[first] not in unheard:
+            first += 1
+        turn = Turn(
+            number,
+            line,
+            start_ms=now_ms,
+            voiced_from_ms=now_ms + line.voiced_from_ms,
+            voiced_to_ms=now_ms + line.voiced_to_ms,
+            spoken_ms=now_ms + line.duration_ms,
+            first_reply=first,
+            tool_owed=any(reply.tool_events != replies.tool_events for reply in before.answers[-1:]),
+        )
+        if line.interrupt_ms is not None:
+            turn.cut_into = [reply for reply in before.answers if reply in unheard or reply.open]
+        if line.backchannel:
+            turn.asked = before.asked or before
+        else:
+            replies.caller_speaks(turn.start_ms, turn.voiced_to_ms)
+        self.turns.append(turn)
+        self._flowing = None
+        self._set_quiet(turn)
+
+    def _set_quiet(self, turn: Turn) -> None:
+        line = (turn.asked or turn).line
+        own_ms = line.quiet_ms if line else None
+        self.replies.quiet_ms = default_quiet_ms(self.signals) if own_ms is None else own_ms

@@ -1,0 +1,1 @@
+"""Turns a scenario and the flags into a checked `Plan`."""

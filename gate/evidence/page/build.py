@@ -1,0 +1,186 @@
+"""The saved call of a page, with the tap laid out as a player's schedule, so that the usual checks apply."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, field
+from math import inf
+
+import numpy as np
+
+from gate.call.page import PageCall
+from gate.evidence.page import align
+from gate.evidence.page.deliveries import Deliveries
+from gate.evidence.page.silences import Hole, Piece, digital_silences, find_holes, matchable, speech_pieces
+from gate.model.page import PER_MS
+from gate.model.records import LineDelivered, LineSpoken, Received, Tapped
+from gate.store.folder import Run, Wav
+from player.chunks import Chunk, Reply
+from player.verbatim import Verbatim
+
+# Sound this near to a reply's speech belongs to that reply.
+_NEAR_MS = 300.0
+_SILENT = 100.0  # -50 dBFS
+
+
+@dataclass
+class Heard:
+    call: PageCall
+    deliveries: Deliveries
+    tapped: list[Tapped]
+    pieces: list[Piece] = field(default_factory=list)
+    owners: list[Reply | None] = field(default_factory=list)  # of the pieces
+    holes: list[Hole] = field(default_factory=list)
+
+    def late_ms(self, at_ms: float) -> float:
+        """How much later than the tap has it a moment really was."""
+        index = bisect_right(self.tapped, at_ms * PER_MS, key=lambda record: record.audio.offset)
+        return max(0.0, *(record.late_ms for record in self.tapped[max(0, index - 1) : index + 10]), 0.0)
+
+    def hole_at(self, at_ms: float) -> Hole | None:
+        index = bisect_left(self.holes, at_ms - 0.1, key=lambda hole: hole.start_ms)
+        return self.holes[index] if index < len(self.holes) else None
+
+
+def hear(run: Run, tap: Wav | None) -> Heard:
+    call = _as_lived(run)
+    tapped = [record for record in run.records if isinstance(record, Tapped)]
+    heard = Heard(call, Deliveries(run, call), tapped)
+    if tap is not None:
+        # After a kill, the timeline may know of more than the file holds.
+        heard.tapped = [r for r in tapped if r.audio.offset + r.audio.duration_ms * PER_MS < tap.length + 1]
+        silences = digital_silences(tap)
+        heard.pieces = speech_pieces(heard.tapped, silences)
+        if run.audio and heard.deliveries.all:
+            _match(heard, tap, run.audio)
+        heard.holes = find_holes(tap, silences, heard.pieces, lambda a, b: _silent(run.audio, a, b))
+        heard.owners = _owners(heard)
+    call.player = _schedule(heard)
+    return heard
+
+
+def _as_lived(run: Run) -> PageCall:
+    call, ended = PageCall(run.settings), run.ended
+    for record in run.records:
+        if not isinstance(record, Received | Tapped) or (
+            ended.outcome != "complete" and record.at_ms > ended.at_ms
+        ):
+            continue
+        if isinstance(record, Tapped):
+            call.hear(record)
+        else:
+            call.receive(record.at_ms, record.arrived_ms, record.events)
+    call.stop(ended.at_ms)
+    spoken: set[int] = set()
+    for record in run.records:
+        if isinstance(record, LineDelivered | LineSpoken) and 0 < record.line < len(call.turns):
+            turn = call.turns[record.line]
+            if isinstance(record, LineDelivered):
+                turn.lag_ms, turn.hold_ms = record.lag_ms, record.hold_ms
+            elif record.line not in spoken:
+                # The page starts a line a moment after the call releases it.
+                spoken.add(record.line)
+                late_ms = max(0.0, min(record.at_ms, turn.end_ms) - turn.start_ms)
+                turn.start_ms += late_ms
+                turn.voiced_from_ms += late_ms
+                turn.voiced_to_ms += late_ms
+                turn.spoken_ms += late_ms
+    return call
+
+
+def _match(heard: Heard, tap: Wav, received: Wav) -> None:
+    pieces = [piece for piece in heard.pieces if matchable(piece)]
+    places = align.locate(
+        align.low_band(tap),
+        align.low_band(received),
+        [(piece.start_ms, piece.end_ms) for piece in pieces],
+        lambda at_ms: heard.deliveries.due(at_ms + heard.late_ms(at_ms)),
+    )
+    for piece, place_ms in zip(pieces, places, strict=True):
+        piece.place_ms = place_ms
+
+
+def _silent(audio: Wav | None, from_ms: float, to_ms: float) -> bool:
+    if audio is None or from_ms < 0:
+        return False
+    trim_ms = min(1.0, (to_ms - from_ms) / 4)
+    first, end = (round(at_ms * audio.rate / 1000) for at_ms in (from_ms + trim_ms, to_ms - trim_ms))
+    samples = audio.read(first, end - first).astype(np.float32)
+    return not len(samples) or float(np.sqrt(np.mean(samples**2))) < _SILENT
+
+
+def _owners(heard: Heard) -> list[Reply | None]:
+    """By the match; else by a match close by; else by what the call took it for at the time."""
+    pieces, guesses = heard.pieces, heard.call.page.played
+    owners = [
+        None if p.place_ms is None else heard.deliveries.at(p.place_ms + (p.end_ms - p.start_ms) / 2).reply
+        for p in pieces
+    ]
+    matched = [index for index, owner in enumerate(owners) if owner]
+    for index, piece in enumerate(pieces):
+        if owners[index]:
+            continue
+        at = bisect_left(matched, index)
+        near = [
+            (max(pieces[other].start_ms - piece.end_ms, piece.start_ms - pieces[other].end_ms), other)
+            for other in matched[max(0, at - 1) : at + 1]
+        ]
+        if near and min(near)[0] <= _NEAR_MS:
+            owners[index] = owners[min(near)[1]]
+        elif (guess := bisect_right(guesses, piece.start_ms + 0.01, key=lambda p: p.end_ms)) < len(guesses):
+            owners[index] = guesses[guess].reply
+    return owners
+
+
+def _territories(heard: Heard) -> list[tuple[float, Reply | None]]:
+    """From when on the tap is whose."""
+    marks: list[tuple[float, Reply | None]] = [(-inf, None)]
+    end_ms = 0.0
+    for piece, owner in zip(heard.pieces, heard.owners, strict=True):
+        if owner is not marks[-1][1]:
+            hole = heard.hole_at(end_ms)
+            marks.append((min(end_ms + _NEAR_MS, piece.start_ms, hole.start_ms if hole else inf), None))
+            marks.append((piece.start_ms, owner))
+        end_ms = piece.end_ms
+    return [*marks, (end_ms + _NEAR_MS, None)]
+
+
+def _schedule(heard: Heard) -> Verbatim:
+    """The tap less its holes, cut where it changes hands. Each chunk's offset is in the tap."""
+    for reply in heard.call.replies.all:
+        reply.first_heard_ms, reply.last_heard_ms = inf, -inf
+    player, marks, pieces, holes = Verbatim(), _territories(heard), heard.pieces, heard.holes
+    edges_ms = [at_ms for at_ms, _ in marks[1:]] + [
+        at for hole in holes for at in (hole.start_ms, hole.end_ms)
+    ]
+    cuts = sorted({round(at_ms * PER_MS) for at_ms in edges_ms})
+    for audio in (record.audio for record in heard.tapped):
+        first, last = audio.offset, audio.offset + round(audio.duration_ms * PER_MS)
+        inside = cuts[bisect_right(cuts, first) : bisect_left(cuts, last)]
+        for start, end in zip([first, *inside], [*inside, last], strict=True):
+            start_ms, end_ms = start / PER_MS, end / PER_MS
+            middle_ms = (start_ms + end_ms) / 2
+            index = bisect_right(holes, middle_ms, key=lambda hole: hole.start_ms)
+            if index and middle_ms < holes[index - 1].end_ms:
+                continue
+            low, high = (
+                bisect_right(pieces, start_ms + 0.02, key=_end),
+                bisect_left(pieces, end_ms - 0.02, key=_start),
+            )
+            speech = tuple(
+                (max(p.start_ms, start_ms) - start_ms, min(p.end_ms, end_ms) - start_ms)
+                for p in pieces[low:high]
+            )
+            owner = marks[bisect_right(marks, middle_ms, key=lambda mark: mark[0]) - 1][1]
+            player.feed(start_ms, Chunk(end_ms - start_ms, speech, start), owner)
+            nearest = pieces[min(low, len(pieces) - 1)] if pieces else None
+            if nearest and nearest.place_ms is not None:
+                place_ms = max(start_ms, nearest.start_ms) - nearest.lag_ms
+                player.played[-1].arrived_ms = min(start_ms, heard.deliveries.at(place_ms + 1).at_ms)
+    return player
+
+
+def _start(piece: Piece) -> float:
+    return piece.start_ms
+
+
+def _end(piece: Piece) -> float:
+    return piece.end_ms

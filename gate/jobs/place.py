@@ -1,0 +1,98 @@
+"""Places one planned call and sees it through: dial, record, judge, save."""
+
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gate.config.plan import Plan
+from gate.jobs.progress import Progress
+from gate.jobs.reference_agent import reference_agent
+from gate.judge.verdict import Judgement
+from gate.live.shutdown import Interrupt
+from gate.model.records import Ended, Note
+from gate.model.result import Result
+from gate.model.settings import Settings
+from gate.model.wire import Unreachable
+from gate.report.files import write_outputs
+from gate.store.folder import RunWriter, open_run
+from gate.store.timeline import header_for
+from netem import Direction, Profile
+
+if TYPE_CHECKING:
+    from gate.live.session import Session
+    from gate.live.speaker import Monitor
+
+
+def place_call(plan: Plan, out: Path, interrupt: Interrupt, progress: Progress) -> Result:
+    with contextlib.ExitStack() as stack:
+        monitor = None
+        if plan.settings.device != "null":
+            from gate.live.speaker import Monitor
+
+            monitor = stack.enter_context(contextlib.closing(Monitor(plan)))
+            plan = plan.changed(latency_ms=round(monitor.latency_ms, 3))
+        try:
+            url = stack.enter_context(reference_agent(plan)) if plan.settings.reference else plan.url
+        except Unreachable as error:
+            return unplaced(plan, out, str(error), progress)
+        writer = _writer(plan, out)
+        stack.callback(writer.close)
+        progress.dialling(plan)
+        for warning in narrow_link_warnings(plan.settings, plan.profile):
+            progress.say(f"warning: {warning}")
+            writer.write(Note(0.0, warning))
+        _call(plan, url, writer, interrupt, monitor, progress)
+    return conclude(writer.dir, progress)
+
+
+def _call(
+    plan: Plan,
+    url: str | None,
+    writer: RunWriter,
+    interrupt: Interrupt,
+    monitor: "Monitor | None",
+    progress: Progress,
+) -> None:
+    def on_tick(session: "Session", now_ms: float) -> None:
+        progress.tick(session.call, now_ms)
+
+    if plan.settings.transport == "browser":
+        from gate.live.browser.loop import PageLiveCall
+
+        PageLiveCall(plan, url, writer, interrupt, on_tick).place()
+    else:
+        from gate.live.loop import LiveCall
+
+        assert url is not None
+        LiveCall(plan, url, writer, interrupt, monitor, on_tick).place()
+
+
+def unplaced(plan: Plan, out: Path, reason: str, progress: Progress) -> Result:
+    """The run of a call that could not even be dialled."""
+    with contextlib.closing(_writer(plan, out)) as writer:
+        writer.write(Ended(0.0, "unreachable", plan.secrets.blank(f"no call could be placed: {reason}")))
+    return conclude(writer.dir, progress)
+
+
+def _writer(plan: Plan, out: Path) -> RunWriter:
+    return RunWriter(out, header_for(plan.settings, plan.command), plan.line_audio)
+
+
+def conclude(folder: Path, progress: Progress) -> Result:
+    """Judge a run from what was saved, say the verdict, and make its other files."""
+    with contextlib.closing(open_run(folder)) as run:
+        judgement = Judgement(run)
+        progress.verdict(judgement.result)
+        if problem := write_outputs(judgement):
+            progress.say(f"warning: {problem}")
+    return judgement.result
+
+
+def narrow_link_warnings(settings: Settings, profile: Profile) -> list[str]:
+    ways: tuple[tuple[Direction, str], ...] = (("down", "the agent's"), ("up", "the caller's"))
+    return [
+        f"{settings.profile} is too narrow for {whose} audio: it carries {rate_bps / 1000:.0f} kbit/s "
+        f"{direction}, and the format needs {need_bps / 1000:.0f}"
+        for (direction, whose), need_bps in zip(ways, settings.wire_bps, strict=True)
+        if (rate_bps := profile.rate_bps(direction)) is not None and rate_bps < need_bps
+    ]

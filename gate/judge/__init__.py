@@ -1,0 +1,1 @@
+"""Gives each fault its severity and blame, and the call its verdict."""

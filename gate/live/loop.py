@@ -1,0 +1,202 @@
+"""The thin shell around a live call: it owns the clock and the socket, and watches itself for stalls."""
+
+import asyncio
+import contextlib
+import gc
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from gate.config.plan import Plan
+from gate.events import Closed, Reference
+from gate.live.session import Session
+from gate.live.shutdown import Interrupt
+from gate.live.stamps import stamp_in
+from gate.live.transports.base import Flood, Incoming, Transport
+from gate.live.transports.http import Http
+from gate.model.records import Ended, Stall
+from gate.model.wire import Unreachable
+from gate.protocols import Address, Protocol
+from gate.store.folder import RunWriter
+
+if TYPE_CHECKING:
+    from gate.live.speaker import Monitor
+
+TICK_MS = 10.0
+# Waking later than this is a stall. It is well under the player's 20 ms block, so none that matters is missed.
+LATE_MS = 6.0
+_DRAIN_ROUNDS = 50
+DEFAULT_STAMP_HEADER = "X-Build"
+REFERENCE_HEADER = "X-Playgate-Reference"
+
+
+class LiveCall:
+    session_kind = Session
+
+    def __init__(
+        self,
+        plan: Plan,
+        url: str,
+        writer: RunWriter,
+        interrupt: Interrupt,
+        monitor: "Monitor | None",
+        on_tick: Callable[[Session, float], None],
+    ) -> None:
+        self._plan = plan
+        self._address = Address(
+            url, {name: value.strip() for name, value in plan.scenario.agent.headers.items()}
+        )
+        self._writer = writer
+        self._interrupt = interrupt
+        self._monitor = monitor
+        self._on_tick = on_tick
+        self._protocol: Protocol = plan.protocol()
+        self._session = self.session_kind(plan, self._protocol, writer)
+        self._transport = _transport(plan)
+        self._zero_s = self._awake_ms = 0.0
+        self._heard = 0  # messages so far
+
+    def place(self) -> None:
+        # In a thread of its own, because the caller may be running an event loop already.
+        with _frozen_heap(), ThreadPoolExecutor(1) as thread:
+            call = thread.submit(lambda: asyncio.run(self._place()))
+            while not wait([call], 0.25).done:  # in short waits, so that signal handlers get to run
+                pass
+            call.result()
+
+    async def _place(self) -> None:
+        http = Http(self._plan.ca_file)
+        try:
+            dial = asyncio.create_task(self._dial(http))
+            while not dial.done() and not self._interrupt.reason:
+                await asyncio.wait([dial], timeout=0.05)
+            if not dial.done():
+                dial.cancel()
+                await asyncio.wait([dial])
+                self._session.record(Ended(0.0, "interrupted", self._interrupt.reason or ""))
+            else:
+                await self._talk(dial.result())
+        except Unreachable as error:
+            self._session.record(Ended(0.0, "unreachable", f"no call could be placed: {error}"))
+        finally:
+            self._writer.flush()
+            await self._transport.close()
+            await http.client.close()
+
+    async def _dial(self, http: Http) -> str | None:
+        """Returns the agent's build stamp, if it shows one this early."""
+        source, stamp = self._plan.scenario.agent.build_from, None
+        if source and source.url:
+            # The agent's credentials go to the agent's own host alone.
+            own = urlsplit(source.url).netloc == urlsplit(self._address.url).netloc
+            body = await http.get(Address(source.url, self._address.headers if own else {}))
+            text = body.decode("utf-8-sig", "replace")
+            stamp = stamp_in(text, source.path) if source.path else text.strip().strip('"')
+        await self._transport.connect(http, self._address, self._protocol)
+        if REFERENCE_HEADER in http.response_headers:
+            self._session.announce(0.0, Reference())
+        if source is None or source.header:
+            stamp = http.response_headers.get(
+                source.header if source and source.header else DEFAULT_STAMP_HEADER
+            )
+        return stamp and stamp.encode(errors="replace").decode().strip()
+
+    def _now_ms(self, at_s: float | None = None) -> float:
+        return ((time.monotonic() if at_s is None else at_s) - self._zero_s) * 1000
+
+    def _listen(self, incoming: Incoming, at_s: float) -> None:
+        self._heard += 1
+        if isinstance(incoming, Flood):
+            self._session.overload(self._now_ms(at_s), str(incoming))
+        elif isinstance(incoming, Closed):
+            self._session.announce(self._now_ms(at_s), incoming)
+        else:
+            self._session.receive(self._now_ms(at_s), incoming)
+
+    async def _talk(self, stamp: str | None) -> None:
+        session, transport = self._session, self._transport
+        self._zero_s = time.monotonic()
+        session.open(0.0, stamp)
+        transport.listen(self._listen)
+        now_ms = 0.0
+        while not (end := await self._run_until_stalled(now_ms)):
+            await self._drain()
+            now_ms = self._now_ms()
+            session.record(Stall(round(self._awake_ms, 3), round(now_ms - self._awake_ms, 3)))
+        for message in session.hang_up(end):
+            transport.send(message)
+
+    def _run_until_stalled(self, start_ms: float) -> asyncio.Future[Ended | None]:
+        """On timers, because a sleeping coroutine takes two rounds of the event loop to wake."""
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[Ended | None] = loop.create_future()
+
+        def tick(now_ms: float) -> None:
+            try:
+                if end := self._step(now_ms):
+                    outcome.set_result(end)
+                else:
+                    due_ms = min(max(self._session.wake_ms, now_ms + 2), now_ms + TICK_MS)
+                    loop.call_at(self._zero_s + due_ms / 1000, wake, due_ms)
+            except Exception as error:
+                outcome.set_exception(error)
+
+        def wake(due_ms: float) -> None:
+            if outcome.cancelled():
+                return
+            if (now_ms := self._now_ms()) > due_ms + LATE_MS:
+                outcome.set_result(None)
+            else:
+                tick(now_ms)
+
+        tick(start_ms)
+        return outcome
+
+    def _step(self, now_ms: float) -> Ended | None:
+        self._awake_ms = now_ms
+        for message in self._session.advance(now_ms):
+            self._transport.send(message)
+        if self._monitor:
+            self._monitor.play(self._session, now_ms)
+        self._on_tick(self._session, now_ms)
+        return self._end(round(now_ms, 3))
+
+    async def _drain(self) -> None:
+        """Read what piled up before going on: a packet may carry a stamp from inside the stall."""
+        for _ in range(_DRAIN_ROUNDS):
+            before = self._heard
+            for _ in range(8):
+                await asyncio.sleep(0)
+            if self._heard == before:
+                return
+
+    def _end(self, now_ms: float) -> Ended | None:
+        if error := self._writer.error:
+            return Ended(now_ms, "rig", f"the run could not be saved any further ({error.strerror})")
+        if self._monitor and self._monitor.lost:
+            return Ended(now_ms, "rig", f"the output device was lost in mid-call ({self._monitor.lost})")
+        if self._session.over:
+            return Ended(self._session.call.end_ms)
+        return Ended(now_ms, "interrupted", self._interrupt.reason) if self._interrupt.reason else None
+
+
+def _transport(plan: Plan) -> Transport:
+    if plan.settings.transport == "webrtc":
+        from gate.live.transports.webrtc import WebRtc
+
+        return WebRtc(plan.scenario.agent.ice_servers)
+    from gate.live.transports.websocket import WebSocket
+
+    return WebSocket()
+
+
+@contextlib.contextmanager
+def _frozen_heap() -> Iterator[None]:
+    """A full collection over the imported libraries takes 40 ms, which would be a stall of our own making."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

@@ -1,0 +1,34 @@
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from gate.events import Closed
+from gate.live.transports.http import Http
+from gate.model.wire import Message, Packet
+from gate.protocols import Address, Protocol
+
+
+class Flood(str):
+    """The agent went past a ceiling of the transport. The text says which."""
+
+
+Incoming = Message | Packet | Closed | Flood
+# Takes what came, and when, on the clock of `time.monotonic`.
+Listener = Callable[[Incoming, float], None]
+
+
+class Transport(ABC):
+    @abstractmethod
+    async def connect(self, http: Http, address: Address, protocol: Protocol) -> None:
+        """Raises Unreachable."""
+
+    @abstractmethod
+    def listen(self, listener: Listener) -> None:
+        """Start handing on what comes, beginning with whatever came since `connect`."""
+
+    @abstractmethod
+    def send(self, message: Message | Packet) -> None:
+        """Never waits."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Send what is left if the agent takes it promptly, and hang up."""

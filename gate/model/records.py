@@ -1,0 +1,142 @@
+"""`timeline.jsonl`: the only evidence. One header line, then a record a line, appended as the call goes."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from gate.events import Audio, Event
+from gate.model.settings import Ms, Settings
+
+FORMAT = 1
+
+
+class _Record(Struct, tag_field="type", omit_defaults=True):
+    pass
+
+
+class Header(_Record, tag="header"):
+    format: int
+    started: str  # ISO 8601, UTC
+    client_build: str
+    command: str  # repeats the run
+    settings: Settings
+
+
+class Received(_Record, tag="received", gc=False):
+    """A message from the agent."""
+
+    arrived_ms: Ms  # before the shaper
+    at_ms: Ms  # after it
+    bytes: Annotated[int, Meta(ge=0, le=1 << 32)]
+    events: list[Event]
+    raw: str = ""  # its text, unless it carried audio
+    datagram: bool = False
+    lost: bool = False  # the shaper dropped it
+    copy: bool = False  # the shaper made it
+
+
+class Sent(_Record, tag="sent"):
+    """A message to the agent, other than audio."""
+
+    at_ms: Ms
+    raw: str
+
+
+class LineStarted(_Record, tag="line"):
+    at_ms: Ms
+    line: int
+    pinned: bool = False  # a replay put this interruption here, whatever was playing
+
+
+class LineDelivered(_Record, tag="line_delivered"):
+    """What the uplink did to a line."""
+
+    at_ms: Ms
+    line: int
+    lag_ms: Ms  # of its last voiced sample
+    hold_ms: Ms  # the longest hole that the agent heard in it
+    frame_bytes: Annotated[int, Meta(ge=0, le=1 << 32)]
+
+
+class Stall(_Record, tag="stall"):
+    """The gate itself did not run for this long."""
+
+    at_ms: Ms
+    duration_ms: Ms
+
+
+class Tick(_Record, tag="tick"):
+    """Written every second, so that a run which is cut off says how far it got."""
+
+    at_ms: Ms
+
+
+class Note(_Record, tag="note"):
+    """Something that a reader should know, such as a warning given before dialling."""
+
+    at_ms: Ms
+    message: str
+
+
+class Tapped(_Record, tag="tapped", gc=False):
+    """A piece of what a page played. Its samples are in `tap.wav`, whose sample 0 is time 0."""
+
+    at_ms: Ms  # when the gate had it
+    audio: Audio
+    late_ms: float = 0.0  # how far the page's audio clock was behind
+
+
+class Sounded(_Record, tag="sounded"):
+    """One of a page's sources of sound (a context, an element, a track) was audible, or a buffer in one."""
+
+    at_ms: Ms
+    duration_ms: Ms
+    source: int
+    buffer: bool = False
+
+
+class Slip(_Record, tag="slip"):
+    """The audio clock of one of a page's sources lost this much time, or its tap came this late."""
+
+    at_ms: Ms
+    duration_ms: Ms
+    sounding: bool  # a clock lost it while its source was playing
+
+
+class LineSpoken(_Record, tag="line_spoken"):
+    """A page's microphone began a line."""
+
+    at_ms: Ms
+    line: int
+
+
+class RtcStats(_Record, tag="rtc_stats"):
+    """The browser's running totals for a stream of WebRTC audio that a page receives."""
+
+    at_ms: Ms
+    stream: int
+    totals: dict[str, float]
+
+
+class PageStamp(_Record, tag="page_stamp"):
+    at_ms: Ms
+    build: str | None
+    stale: bool  # compared before secrets were blanked
+
+
+class PageError(_Record, tag="page_error"):
+    """An error on a page's console, or one that it did not catch."""
+
+    at_ms: Ms
+    message: str
+
+
+class Ended(_Record, tag="end"):
+    at_ms: Ms
+    # Anything but `complete` makes the run inconclusive.
+    outcome: Literal["complete", "interrupted", "unreachable", "rig", "silent"] = "complete"
+    message: str = ""
+
+
+_PageRecord = Tapped | Sounded | Slip | LineSpoken | RtcStats | PageStamp | PageError
+Record = Received | Sent | LineStarted | LineDelivered | Stall | Tick | Note | Ended | _PageRecord

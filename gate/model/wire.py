@@ -1,0 +1,37 @@
+"""What passes between the gate and an agent, and the constants of that exchange."""
+
+from dataclasses import dataclass
+
+from player.codecs import AudioFormat
+
+FRAME_MS = 20.0
+
+# An agent knows that a line is over only once some of the silence after it has arrived.
+ENDPOINT_MS = 400.0
+
+MIN_RATE, MAX_RATE = 1000, 384_000
+
+Message = str | bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Sound:
+    """Agent audio as it came off the wire."""
+
+    data: bytes
+    format: AudioFormat
+    reply: str | None = None
+
+
+class Unreachable(Exception):
+    """No call could be placed. The message says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Packet:
+    """An RTP packet of Opus."""
+
+    source: int
+    sequence: int
+    timestamp: int
+    payload: bytes

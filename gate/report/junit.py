@@ -1,0 +1,57 @@
+"""JUnit XML, one case a call: a fail is a failure, and an inconclusive call an error."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree import ElementTree as xml
+
+from gate.config.plan import Plan
+from gate.model.errors import InputError
+from gate.model.result import Result
+from gate.model.wording import printable
+
+
+def write_junit(path: Path, results: Sequence[Result], planned: Sequence[Plan] = ()) -> None:
+    """Planned calls with no result yet stand as errors, so that a killed gate never leaves a green file."""
+    suite = xml.Element("testsuite", name="playgate")
+    names = Counter[tuple[str, str]]()
+
+    def case(scenario: str, profile: str, seed: int, player: str, seconds: float) -> xml.Element:
+        name = f"{profile}, seed {seed}, {player}"
+        names[scenario, name] += 1
+        name += f" ({names[scenario, name]})" if names[scenario, name] > 1 else ""
+        labels = {"classname": printable(scenario), "name": printable(name), "time": f"{seconds:.3f}"}
+        return xml.SubElement(suite, "testcase", labels)
+
+    for result in results:
+        element = case(result.scenario, result.profile, result.seed, result.player, result.duration_ms / 1000)
+        details = str(result)
+        if not result.passed:
+            kind = next((f.kind for f in result.findings if f.severity == "fail"), result.verdict)
+            tag, kind = ("failure", kind) if result.verdict == "fail" else ("error", "inconclusive")
+            xml.SubElement(element, tag, message=printable(result.summary), type=kind).text = details
+        xml.SubElement(element, "system-out").text = details
+    done = Counter((result.scenario, result.profile, result.seed) for result in results)
+    for settings in (plan.settings for plan in planned):
+        key = (settings.scenario, settings.profile, settings.seed)
+        done[key] -= 1
+        if done[key] < 0:
+            element = case(*key, settings.player, 0)
+            xml.SubElement(
+                element, "error", message="The call was not placed, or not finished.", type="inconclusive"
+            )
+    totals = {
+        "tests": str(len(suite)),
+        "failures": str(len(suite.findall("*/failure"))),
+        "errors": str(len(suite.findall("*/error"))),
+        "time": f"{sum(result.duration_ms for result in results) / 1000:.3f}",
+    }
+    suite.attrib |= totals | {"skipped": "0"}
+    root = xml.Element("testsuites", totals)
+    root.append(suite)
+    xml.indent(root)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(xml.tostring(root, "utf-8", xml_declaration=True) + b"\n")
+    except OSError as error:
+        raise InputError(f"--junit: cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,68 @@
+"""Turns the agent's wire audio into chunks: decoded, saved, and marked where they hold speech."""
+
+from typing import TYPE_CHECKING
+
+from gate.events import Audio
+from gate.model.wire import MAX_RATE, MIN_RATE, Packet, Sound
+from gate.store.folder import RunWriter
+from player.codecs import Decoder, Resampler, Samples
+from player.rtp import RATE, RtpClock
+from player.speech import SpeechDetector
+
+if TYPE_CHECKING:
+    from player.opus import OpusDecoder
+
+
+class Ingest:
+    def __init__(self, writer: RunWriter, speech_level_dbfs: float | None) -> None:
+        self.rate: int | None = None  # of the first audio, which any later audio is converted to
+        self._writer = writer
+        self._level_dbfs = speech_level_dbfs
+        self._detector: SpeechDetector | None = None
+        self._decoders: dict[tuple[str | None, str], Decoder] = {}
+        self._resamplers: dict[int, Resampler] = {}
+        self._clock = RtpClock()
+        self._opus: OpusDecoder | None = None
+
+    def sound(self, sound: Sound) -> Audio | None:
+        """None if it holds no whole sample yet."""
+        if not isinstance(sound.reply, str | None):
+            raise TypeError("the id of a reply must be text")
+        if not MIN_RATE <= sound.format.rate <= MAX_RATE:
+            raise ValueError(f"{sound.format.rate} Hz is no audio rate")
+        key = (sound.reply, sound.format.encoding)
+        if key not in self._decoders:
+            self._decoders[key] = Decoder(sound.format.encoding)
+        audio = self.samples(self._decoders[key].decode(sound.data), sound.format.rate)
+        if audio:
+            audio.reply = sound.reply
+        return audio
+
+    def end_reply(self, reply: str | None) -> None:
+        """A spare byte that is left now belongs to no sample, and must not shift the next reply."""
+        self._decoders.pop((reply, "pcm16"), None)
+
+    def packet(self, packet: Packet) -> Audio | None:
+        if self._opus is None:
+            from player.opus import OpusDecoder
+
+            self._opus = OpusDecoder()
+        sequence, media_ms = self._clock.place(packet.source, packet.sequence, packet.timestamp)
+        if not packet.payload:
+            return None  # padding
+        if audio := self.samples(self._opus.decode(packet.payload), RATE):
+            audio.sequence, audio.media_ms, audio.payload = sequence, media_ms, packet.payload
+        return audio
+
+    def samples(self, samples: Samples, rate: int) -> Audio | None:
+        if self._detector is None or self.rate is None:
+            self.rate, self._detector = rate, SpeechDetector(rate, self._level_dbfs)
+        if rate != self.rate:
+            if rate not in self._resamplers:
+                self._resamplers = {rate: Resampler(rate, self.rate)}
+            samples = self._resamplers[rate].convert(samples)
+        if not len(samples):
+            return None
+        offset = self._writer.add_audio(samples, self.rate)
+        speech = self._detector.spans(samples)
+        return Audio(len(samples) * 1000 / self.rate, speech, offset, stops_dead=self._detector.stopped_dead)

@@ -1,0 +1,286 @@
+"""A run's folder: writing one as the call goes, and opening one that may have come from anybody."""
+
+import contextlib
+import os
+import re
+import shutil
+import struct
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from gate.events import Audio
+from gate.model.errors import InputError
+from gate.model.records import Ended, Header, Received, Record, Tapped
+from gate.model.settings import DAY_MS, Settings
+from gate.model.wire import MAX_RATE, MIN_RATE
+from gate.store import timeline
+from netem import Profile, ProfileError
+from player.codecs import Samples, encode
+from player.rules import Rule
+
+TIMELINE = "timeline.jsonl"
+AGENT_AUDIO = "agent.wav"
+TAP = "tap.wav"  # what a page played
+HEARD = "heard.wav"
+RESULT = "result.json"
+REPORT = "report.html"
+DEFAULT_OUT = Path("recordings")
+
+_WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
+_UNKNOWN_LENGTH = 0x7FFFFF00
+
+
+def line_file(number: int) -> str:
+    return f"line-{number}.wav"
+
+
+class Wav:
+    """Mono 16-bit WAV that can be read while it grows, and still opens if its writer is killed."""
+
+    def __init__(self, file: BinaryIO, rate: int, length: int = 0) -> None:
+        self.rate = rate
+        self.length = length
+        self._file = file
+
+    @classmethod
+    def create(cls, path: Path, rate: int) -> "Wav":
+        wav = cls(path.open("x+b"), rate)
+        wav._write_header(_UNKNOWN_LENGTH)
+        return wav
+
+    @classmethod
+    def open(cls, path: Path) -> "Wav | None":
+        """None if it is missing, or was cut off before its first sample."""
+        if not path.exists() or (size := path.stat().st_size) < _WAV_HEADER.size:
+            return None
+        file = path.open("rb")
+        riff, _, _, _, _, channels, rate, _, _, bits, data, _ = _WAV_HEADER.unpack(
+            file.read(_WAV_HEADER.size)
+        )
+        if (riff, channels, bits, data) != (b"RIFF", 1, 16, b"data") or not MIN_RATE <= rate <= MAX_RATE:
+            file.close()
+            raise InputError(f"{path} is not as playgate wrote it: restore the original file")
+        return cls(file, rate, (size - _WAV_HEADER.size) // 2)
+
+    def _write_header(self, size: int) -> None:
+        self._file.seek(0)
+        fields = (b"WAVEfmt ", 16, 1, 1, self.rate, self.rate * 2, 2, 16, b"data", size)
+        self._file.write(_WAV_HEADER.pack(b"RIFF", size + 36, *fields))
+
+    def append(self, samples: Samples) -> int:
+        """Returns the offset of the first sample."""
+        self._file.write(encode(samples, "pcm16"))
+        self.length += len(samples)
+        return self.length - len(samples)
+
+    def read(self, offset: int, length: int) -> Samples:
+        """Fewer than `length` where the file ends."""
+        self._file.seek(_WAV_HEADER.size + 2 * min(offset, self.length))
+        data = self._file.read(2 * max(0, min(length, self.length - offset)))
+        self._file.seek(0, os.SEEK_END)
+        return np.frombuffer(data, "<i2", len(data) // 2)
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def close(self) -> None:
+        with self._file:
+            if self._file.writable():
+                self._write_header(min(2 * self.length, _UNKNOWN_LENGTH))
+
+
+class RunWriter:
+    """Appends the evidence. After a failed write it keeps `error` and drops the rest, so the call can end."""
+
+    def __init__(self, out: Path, header: Header, lines: list[tuple[Samples, int]]) -> None:
+        self.error: OSError | None = None
+        self.audio: Wav | None = None
+        try:
+            with contextlib.ExitStack() as undo:  # half a folder would become `last`
+                self.dir = _new_folder(out, header.settings)
+                undo.callback(shutil.rmtree, self.dir, ignore_errors=True)
+                self._timeline = undo.enter_context((self.dir / TIMELINE).open("xb"))
+                self._timeline.write(timeline.encode(header))
+                self._timeline.flush()
+                for number, (samples, rate) in enumerate(lines, 1):
+                    with contextlib.closing(Wav.create(self.dir / line_file(number), rate)) as wav:
+                        wav.append(samples)
+                undo.pop_all()
+        except OSError as error:
+            raise InputError(f"cannot save a run in {out}: {error.strerror}. Choose another --out") from None
+
+    def write(self, record: Record) -> None:
+        if self.error is None:
+            with self._guard():
+                self._timeline.write(timeline.encode(record))
+
+    def add_audio(self, samples: Samples, rate: int) -> int:
+        if self.error is None:
+            with self._guard():
+                self.audio = self.audio or Wav.create(self.dir / AGENT_AUDIO, rate)
+                return self.audio.append(samples)
+        return 0
+
+    def read_audio(self, offset: int, length: int) -> Samples:
+        if self.audio and self.error is None:
+            with self._guard():
+                return self.audio.read(offset, length)
+        return np.empty(0, np.int16)
+
+    def flush(self) -> None:
+        for file in self._files():
+            with self._guard():
+                file.flush()
+
+    def close(self) -> None:
+        for file in self._files():
+            with self._guard():
+                file.close()
+
+    def _files(self) -> list[Wav | BinaryIO]:
+        """The audio first, so that the timeline does not point past its end."""
+        return [self.audio, self._timeline] if self.audio else [self._timeline]
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.error = self.error or error
+
+
+def _new_folder(out: Path, settings: Settings) -> Path:
+    words = [settings.scenario, settings.profile, "replay" if settings.replay_of else ""]
+    slug = "-".join(re.sub(r"[^\w+]+", "-", word)[:32].strip("-") for word in words if word)
+    slug = os.fsdecode(slug.encode(sys.getfilesystemencoding(), "ignore"))
+    out.mkdir(parents=True, exist_ok=True)
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{slug}"
+    for number in count(1):
+        with contextlib.suppress(FileExistsError):
+            (folder := out / (stem if number == 1 else f"{stem}-{number}")).mkdir()
+            break
+    return folder
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Write to the path given, which then takes `path`'s place: whole or not at all, and never through a link."""
+    draft = path.with_name(f".{os.urandom(6).hex()}-{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@dataclass
+class Run:
+    """A saved run, opened."""
+
+    dir: Path
+    header: Header
+    records: list[Record] = field(repr=False)
+
+    @property
+    def settings(self) -> Settings:
+        return self.header.settings
+
+    @cached_property
+    def profile(self) -> Profile:
+        try:
+            return Profile.from_dict(self.settings.link)
+        except ProfileError as error:
+            raise InputError(f"{self.dir / TIMELINE}, line 1: {error}") from None
+
+    @cached_property
+    def received(self) -> list[Received]:
+        return [record for record in self.records if type(record) is Received]
+
+    @cached_property
+    def ended(self) -> Ended:
+        if (end := next((r for r in reversed(self.records) if isinstance(r, Ended)), None)) is not None:
+            return end
+        last_ms = max((r.arrived_ms if isinstance(r, Received) else r.at_ms for r in self.records), default=0)
+        return Ended(last_ms, "interrupted", "the run was cut off, as by a kill or a full disk")
+
+    @cached_property
+    def audio(self) -> Wav | None:
+        return Wav.open(self.file(AGENT_AUDIO))
+
+    @cached_property
+    def tap(self) -> Wav | None:
+        return Wav.open(self.file(TAP))
+
+    def line_audio(self, number: int) -> tuple[Samples, int]:
+        if (wav := Wav.open(self.file(line_file(number)))) is None:
+            raise InputError(f"{self.dir} has no {line_file(number)}: copy the whole folder")
+        with contextlib.closing(wav):
+            return wav.read(0, wav.length), wav.rate
+
+    def file(self, name: str) -> Path:
+        """A file of this run, which may be missing but must not lead anywhere else."""
+        return _plain_file(self.dir / name)
+
+    def close(self) -> None:
+        for name in ("audio", "tap"):
+            if (audio := self.__dict__.pop(name, None)) is not None:
+                audio.close()
+
+
+def _plain_file(path: Path) -> Path:
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        raise InputError(f"{path} is not a plain file. A run holds no links: copy the file itself there")
+    return path
+
+
+def open_run(path: Path | str) -> Run:
+    """`path` is a run's folder, a file in it, or `last`."""
+    folder = find_run(path)
+    header, records = timeline.read(_plain_file(folder / TIMELINE))
+    run = Run(folder, header, records)
+    try:
+        if run.settings.transport != "browser":
+            Rule.parse(run.settings.player)
+    except ValueError as error:
+        raise InputError(f"{folder / TIMELINE}, line 1: {error}") from None
+    rtp = run.settings.transport == "webrtc"
+    chunks = [event for message in run.received for event in message.events if type(event) is Audio]
+    tapped = [record.audio for record in records if type(record) is Tapped]
+    if tapped and not run.file(TAP).exists():
+        raise InputError(f"{folder} has no {TAP}: copy the whole folder")
+    for chunk in (*chunks, *tapped):
+        sized = 0 < chunk.duration_ms <= DAY_MS and chunk.offset >= 0
+        if not sized or (rtp and (chunk.sequence is None or chunk.media_ms is None)):
+            raise InputError(f"{folder / TIMELINE}: an audio event is damaged: {chunk}"[:400])
+    if chunks and not run.file(AGENT_AUDIO).exists():
+        raise InputError(f"{folder} has no {AGENT_AUDIO}: copy the whole folder")
+    return run
+
+
+def find_run(path: Path | str) -> Path:
+    folder = Path(path)
+    if str(path) == "last" and not (folder / TIMELINE).exists():
+        if not (runs := find_runs(DEFAULT_OUT)):
+            raise InputError(
+                f"there is no run in {DEFAULT_OUT}/. Give a run's folder, or make one: playgate run"
+            )
+        return max(runs, key=lambda run: (run / TIMELINE).lstat().st_mtime_ns)
+    if folder.is_file():
+        folder = folder.parent
+    if not os.path.lexists(folder / TIMELINE):
+        problem = f"it holds no {TIMELINE}" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{path} is not a run: {problem}. Give a folder that playgate run made, or `last`")
+    return folder
+
+
+def find_runs(folder: Path) -> list[Path]:
+    """Every run in or below a folder. Links are not followed."""
+    return sorted(Path(parent) for parent, _, names in os.walk(folder) if TIMELINE in names)
