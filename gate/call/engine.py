@@ -10,7 +10,7 @@ from math import inf
 
 from gate import events as ev
 from gate.model.settings import Settings, default_quiet_ms
-from gate.model.turns import Outcome, Seen, Tool, Turn
+from gate.model.turns import Outcome, ReceivedEvent, Tool, Turn
 from player import completion
 from player.buffer import Buffer
 from player.chunks import Reply
@@ -51,16 +51,18 @@ class Call:
         )
         self.turns: list[Turn] = []
         self.tools: dict[str, Tool] = {}
-        self.seen: list[Seen] = []
-        self.late: list[tuple[Seen, Reply]] = []  # speech of cleared replies, which was dropped
-        self.cuts: list[tuple[Seen, Reply]] = []  # each clear, with each reply that it cut short
-        self.closed: Seen | None = None
+        self.events: list[ReceivedEvent] = []
+        self.dropped_after_clear: list[
+            tuple[ReceivedEvent, Reply]
+        ] = []  # speech of cleared replies, which was dropped
+        self.clears: list[tuple[ReceivedEvent, Reply]] = []  # each clear, with each reply that it cut short
+        self.closed: ReceivedEvent | None = None
         self.unheard_at_close_ms = 0.0
         self.stamp: str | None = None
         self.end_ms = inf
         self.on_cleared: Callable[[Reply, float], None] = lambda reply, heard_ms: None
         self._interrupt_at = interrupt_at
-        self.check_ms = inf  # nothing is decided before this
+        self.wake_ms = inf  # nothing is decided before this
         self._now_ms = 0.0
         self._flowing: Reply | None = None
         self._begin_turn(0, 0.0)
@@ -85,16 +87,16 @@ class Call:
     def turn_of(self, reply: Reply | None, at_ms: float) -> Turn:
         """The turn that a reply belongs to; with no reply, the one under way at `at_ms`."""
         turn = self.turn_at(min(at_ms, reply.first_speech_ms) if reply else at_ms)
-        return turn.asked or turn
+        return turn.backchannel_of or turn
 
     def advance(self, now_ms: float) -> None:
-        while self.check_ms <= now_ms:
-            self._now_ms = max(self._now_ms, self.check_ms)
+        while self.wake_ms <= now_ms:
+            self._now_ms = max(self._now_ms, self.wake_ms)
             self.player.advance(self._now_ms)
             self._plan()
 
     def receive(self, now_ms: float, arrived_ms: float, events: Iterable[ev.Event]) -> None:
-        if self.check_ms <= now_ms:
+        if self.wake_ms <= now_ms:
             self.advance(now_ms)
         if self.end_ms < inf:
             return
@@ -105,7 +107,7 @@ class Call:
                 replan |= self._audio(now_ms, arrived_ms, event)
             else:
                 self.player.advance(now_ms)
-                replan |= self._event(Seen(arrived_ms, now_ms, event))
+                replan |= self._event(ReceivedEvent(arrived_ms, now_ms, event))
         if replan:
             self._plan()
 
@@ -131,7 +133,7 @@ class Call:
         if reply is not None and reply.cancelled_ms < inf and not replies.events_apart:
             self.player.cleared_ms += audio.duration_ms
             if audio.speech:
-                self.late.append((Seen(arrived_ms, now_ms, audio), reply))
+                self.dropped_after_clear.append((ReceivedEvent(arrived_ms, now_ms, audio), reply))
             return False
         self.player.feed(now_ms, audio, reply)
         if not audio.speech:
@@ -142,7 +144,7 @@ class Call:
             self._note_overtaken(arrived_ms, reply)
             return True
         # More of the same answer can only put the next line off, so it need not be planned chunk by chunk.
-        self.check_ms = min(self.check_ms, now_ms + replies.quiet_ms)
+        self.wake_ms = min(self.wake_ms, now_ms + replies.quiet_ms)
         return False
 
     def _note_overtaken(self, arrived_ms: float, reply: Reply | None) -> None:
@@ -152,7 +154,7 @@ class Call:
             for replies in (turn.cut_into, self.turns[-2].answers):
                 replies += [] if reply in replies else [reply]
 
-    def _event(self, seen: Seen) -> bool:
+    def _event(self, seen: ReceivedEvent) -> bool:
         """Returns whether the event may change when the next line is due."""
         now_ms, replies = seen.at_ms, self.replies
         match event := seen.event:
@@ -201,14 +203,14 @@ class Call:
                 self.unheard_at_close_ms = sum(self.player.unheard_speech(now_ms).values())
                 self.player.finish(now_ms)
             case ev.Overload():
-                self.seen.append(seen)
+                self.events.append(seen)
                 self.stop(now_ms)
             case ev.CallerTurn() | ev.AgentError() | ev.Malformed():
-                self.seen.append(seen)
+                self.events.append(seen)
                 return False
         return True
 
-    def _clear(self, seen: Seen, id: str | None) -> None:
+    def _clear(self, seen: ReceivedEvent, id: str | None) -> None:
         now_ms, replies = seen.at_ms, self.replies
         unheard = self.player.unheard_speech(now_ms)
         if id is not None:
@@ -230,7 +232,7 @@ class Call:
             self.player.clear(now_ms)
         for reply in sorted(cut, key=lambda reply: reply.began_ms):
             if reply in unheard or (reply.has_speech and reply.open):
-                self.cuts.append((seen, reply))
+                self.clears.append((seen, reply))
             replies.cancel(now_ms, reply)
             self.on_cleared(reply, self.player.heard_ms(reply))
 
@@ -240,7 +242,7 @@ class Call:
             turn = self.turns[-1]
             due_ms, outcome = self._due(turn)
             if due_ms > self._now_ms:
-                self.check_ms = min(due_ms, max(self.player.wake_ms(), self._now_ms + 0.001))
+                self.wake_ms = min(due_ms, max(self.player.wake_ms(), self._now_ms + 0.001))
                 return
             turn.outcome, turn.end_ms = outcome, self._now_ms
             turn.tool_events = self.replies.tool_events
@@ -259,12 +261,12 @@ class Call:
                 self._begin_turn(turn.number + 1, self._now_ms)
 
     def _hang_up(self) -> None:
-        self.end_ms, self.check_ms = self._now_ms, inf
+        self.end_ms, self.wake_ms = self._now_ms, inf
 
     def _due(self, turn: Turn) -> tuple[float, Outcome]:
         """When and how this turn ends if nothing more arrives."""
         settings, replies, player = self.settings, self.replies, self.player
-        asked = turn.asked or turn
+        asked = turn.backchannel_of or turn
         recent = replies.all[asked.first_reply :]
         if asked.tool_owed:
             # What the last turn's tool brings in over this line answers that turn, and not this one.
@@ -288,7 +290,7 @@ class Call:
             self._flowing = None
         elif (met_ms := max(turn.met.values())) < inf:
             # The agent gets the same quiet window after a backchannel as after its own speech.
-            after_ms = turn.voiced_to_ms + replies.quiet_ms if turn.asked else 0.0
+            after_ms = turn.voiced_to_ms + replies.quiet_ms if turn.backchannel_of else 0.0
             due_ms = max(met_ms, turn.spoken_ms, after_ms)
             if due_ms < turn.spoken_ms + settings.limits.reply_ms:
                 return due_ms, "completed"
@@ -299,7 +301,7 @@ class Call:
             )
             if not busy:
                 return max(heard_ms, max(turn.spoken_ms, self._ready_ms) + silence_ms), "completed"
-        if turn.asked and not turn.answers:
+        if turn.backchannel_of and not turn.answers:
             # A backchannel that stopped the agent leaves nothing to wait for.
             return max(heard_ms, turn.spoken_ms) + SILENCE_WAIT_MS, "completed"
         timeout_ms = (
@@ -346,7 +348,7 @@ class Call:
         if line.interrupt_ms is not None:
             turn.cut_into = [reply for reply in before.answers if reply in unheard or reply.open]
         if line.backchannel:
-            turn.asked = before.asked or before
+            turn.backchannel_of = before.backchannel_of or before
         else:
             replies.caller_speaks(turn.start_ms, turn.voiced_to_ms)
         self.turns.append(turn)
@@ -354,6 +356,6 @@ class Call:
         self._set_quiet(turn)
 
     def _set_quiet(self, turn: Turn) -> None:
-        line = (turn.asked or turn).line
+        line = (turn.backchannel_of or turn).line
         own_ms = line.quiet_ms if line else None
         self.replies.quiet_ms = default_quiet_ms(self.signals) if own_ms is None else own_ms

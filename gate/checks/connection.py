@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gate import events as ev
 from gate.call.engine import Call
 from gate.model.findings import Fault
-from gate.model.turns import Seen
+from gate.model.turns import ReceivedEvent
 from gate.model.wording import clock, counted, span
 from player.chunks import ends_in_speech
 
@@ -27,8 +27,8 @@ def check(call: Call) -> Iterator[Fault]:
 
 
 def _complaints(call: Call) -> Iterator[Fault]:
-    alike: dict[str, list[Seen]] = {}
-    for seen in call.seen:
+    alike: dict[str, list[ReceivedEvent]] = {}
+    for seen in call.events:
         match seen.event:
             case ev.Overload(message):
                 line = call.turn_at(seen.at_ms).number
@@ -45,7 +45,7 @@ def _complaints(call: Call) -> Iterator[Fault]:
         yield Fault("protocol", at_ms, 0.0, call.turn_at(at_ms).number, message, blame="agent")
 
 
-def _close(call: Call, closed: Seen) -> Iterator[Fault]:
+def _close(call: Call, closed: ReceivedEvent) -> Iterator[Fault]:
     assert isinstance(closed.event, ev.Closed)
     turn = call.turns[-1]
     if call.settings.drops_queue_at_close and call.unheard_at_close_ms > UNHEARD_MS:

@@ -12,7 +12,7 @@ from player.gaps import Gap, find_gaps
 
 
 def gaps_of(call: Call, since: int = 0) -> Iterator[Gap]:
-    lines = [(turn.voiced_from_ms, turn.voiced_to_ms) for turn in call.turns[1:] if not turn.asked]
+    lines = [(turn.voiced_from_ms, turn.voiced_to_ms) for turn in call.turns[1:] if not turn.backchannel_of]
     return (gap for gap in find_gaps(call.player, lines, since) if gap.at_ms < call.end_ms)
 
 

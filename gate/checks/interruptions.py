@@ -6,7 +6,7 @@ from math import inf
 
 from gate.call.engine import Call
 from gate.model.findings import Blame, Fault
-from gate.model.turns import Seen, Turn
+from gate.model.turns import ReceivedEvent, Turn
 from gate.model.wording import clock, reply_to, span
 from player.chunks import Reply, ends_in_speech
 from player.playback import BLOCK_MS
@@ -26,7 +26,7 @@ class Stop:
 def stop_of(call: Call, turn: Turn) -> Stop | None:
     """From the line's first voiced sample to the last speech heard of the reply that it cut into."""
     last_ms = max((reply.last_heard_ms for reply in turn.cut_into), default=-inf)
-    if turn.asked or last_ms <= turn.voiced_from_ms or call.settings.stop_unobservable:
+    if turn.backchannel_of or last_ms <= turn.voiced_from_ms or call.settings.stop_unobservable:
         return None
     stop_ms, limit_ms = min(last_ms, call.end_ms) - turn.voiced_from_ms, call.settings.limits.stop_ms
     if stop_ms <= limit_ms:
@@ -34,7 +34,7 @@ def stop_of(call: Call, turn: Turn) -> Stop | None:
     unbuffered_ms = min(stop_ms, _unbuffered_end_ms(call, turn.cut_into) - turn.voiced_from_ms)
     if unbuffered_ms <= limit_ms:
         return Stop(stop_ms, "client")
-    clears = [seen for seen, reply in call.cuts if reply in turn.cut_into]
+    clears = [seen for seen, reply in call.clears if reply in turn.cut_into]
     path_ms = turn.lag_ms + (clears[0].at_ms - clears[0].arrived_ms if clears else turn.lag_ms)
     if unbuffered_ms - path_ms <= limit_ms:
         return Stop(stop_ms, "network")
@@ -68,15 +68,15 @@ def untested(call: Call) -> list[Turn]:
 
 
 def _was_playing(call: Call, reply: Reply, at_ms: float) -> bool:
-    cut_later = reply.cancelled_ms > at_ms and any(cut is reply for _, cut in call.cuts)
+    cut_later = reply.cancelled_ms > at_ms and any(cut is reply for _, cut in call.clears)
     return reply.first_heard_ms <= at_ms and (reply.last_heard_ms > at_ms or cut_later)
 
 
 def check(call: Call) -> Iterator[Fault]:
     for turn in call.turns:
         if turn.cut_into:
-            yield from _needless_stop(call, turn) if turn.asked else _interruption(call, turn)
-    for clear, reply in call.cuts:
+            yield from _needless_stop(call, turn) if turn.backchannel_of else _interruption(call, turn)
+    for clear, reply in call.clears:
         if not any(_caused(turn, clear, reply) for turn in call.turns[1:]):
             turn = call.turn_of(reply, clear.at_ms)
             cause = "it takes its own echo for the caller" if call.settings.echo else "the caller was silent"
@@ -85,7 +85,7 @@ def check(call: Call) -> Iterator[Fault]:
     yield from _dropped(call)
 
 
-def _caused(turn: Turn, clear: Seen, reply: Reply) -> bool:
+def _caused(turn: Turn, clear: ReceivedEvent, reply: Reply) -> bool:
     if clear.arrived_ms < turn.start_ms:
         return False
     reacted_by_ms = turn.voiced_to_ms + turn.lag_ms + turn.hold_ms + _REACTION_MS
@@ -123,7 +123,7 @@ def _interruption(call: Call, turn: Turn) -> Iterator[Fault]:
 def _needless_stop(call: Call, turn: Turn) -> Iterator[Fault]:
     until_ms = turn.voiced_to_ms + turn.lag_ms + call.settings.limits.stop_ms
     for reply in turn.cut_into:
-        cleared = any(cut is reply and seen.arrived_ms >= turn.start_ms for seen, cut in call.cuts)
+        cleared = any(cut is reply and seen.arrived_ms >= turn.start_ms for seen, cut in call.clears)
         broke_off = (
             "clear" not in call.signals
             and turn.voiced_from_ms < reply.last_speech_ms < until_ms
@@ -146,8 +146,8 @@ def _needless_stop(call: Call, turn: Turn) -> Iterator[Fault]:
 
 def _dropped(call: Call) -> Iterator[Fault]:
     """Old chunks that name their reply are dropped and so never heard. Another client might play them."""
-    by_reply: dict[Reply, list[Seen]] = {}
-    for seen, reply in call.late:
+    by_reply: dict[Reply, list[ReceivedEvent]] = {}
+    for seen, reply in call.dropped_after_clear:
         if seen.at_ms > reply.cancelled_ms + call.settings.limits.stop_ms:
             by_reply.setdefault(reply, []).append(seen)
     for late in by_reply.values():

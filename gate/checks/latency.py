@@ -29,7 +29,7 @@ def answer_ms(turn: Turn) -> float | None:
 
 
 def _wait_ms(turn: Turn, heard_ms: float) -> float | None:
-    if turn.line is None or turn.asked or heard_ms == inf:
+    if turn.line is None or turn.backchannel_of or heard_ms == inf:
         return None
     return max(0.0, heard_ms - turn.voiced_to_ms)
 

@@ -16,7 +16,7 @@ from player.completion import CONDITIONS
 def check(call: Call) -> Iterator[Fault]:
     counted_already: set[int] = set()
     for turn in call.turns[1:]:
-        if not turn.asked and (heard := list(_heard_over(call, turn))):
+        if not turn.backchannel_of and (heard := list(_heard_over(call, turn))):
             counted_already.update(id(played) for played, _, _ in heard)
             start_ms, end_ms = heard[0][1], heard[-1][2]
             chunks = len({id(played) for played, _, _ in heard})

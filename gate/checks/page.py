@@ -83,7 +83,7 @@ def _unplayed(heard: Heard) -> Iterator[Fault]:
     call, deliveries = heard.call, heard.deliveries
     if "heard" not in call.conditions:
         return  # the caller did not wait for it
-    interrupted = {reply for turn in call.turns if not turn.asked for reply in turn.cut_into}
+    interrupted = {reply for turn in call.turns if not turn.backchannel_of for reply in turn.cut_into}
     sent: dict[Reply | None, float] = defaultdict(float)
     ends_ms: dict[Reply | None, float] = {}
     for one in deliveries.all:

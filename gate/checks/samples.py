@@ -151,7 +151,7 @@ def _long_holes(flaws: list[Flaw], heard: list[_Heard]) -> Iterator[Flaw]:
 
 
 def _clips(call: Call, heard: list[_Heard]) -> Iterator[Clip]:
-    interrupted = {reply for turn in call.turns if not turn.asked for reply in turn.cut_into}
+    interrupted = {reply for turn in call.turns if not turn.backchannel_of for reply in turn.cut_into}
     # A reply that was called over in the middle of an underrun goes on in the next one.
     broken = {gap.reply for gap in gaps_of(call) if gap.reply and gap.at_ms >= gap.reply.last_heard_ms}
     # So does one that was only parted from the next by a tool's end, with no break in the audio.
@@ -189,7 +189,7 @@ def _fault(call: Call, heard: _Heard, flaw: Flaw) -> Fault:
 def _returned(call: Call, heard: list[_Heard]) -> Iterator[Fault]:
     """Audio of an interrupted reply, heard or cleared, that turns up again sample for sample."""
     for turn in call.turns:
-        if turn.asked or not turn.cut_into:
+        if turn.backchannel_of or not turn.cut_into:
             continue
         old = turn.cut_into[-1]
         later = [one for one in heard if turn.start_ms < one.reply.first_speech_ms <= turn.end_ms]

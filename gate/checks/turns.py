@@ -7,7 +7,7 @@ from math import inf
 from gate.call.engine import Call
 from gate.events import CallerTurn, Closed
 from gate.model.findings import Fault
-from gate.model.turns import Seen, Turn
+from gate.model.turns import ReceivedEvent, Turn
 from gate.model.wording import clock, counted, reply_to, span
 
 # An acknowledgement later than this after a line is not part of it.
@@ -16,11 +16,11 @@ _TRAILING_MS = 2500.0
 _FILLER_MS = 1500.0
 
 
-def acknowledgements(call: Call) -> list[list[Seen]] | None:
+def acknowledgements(call: Call) -> list[list[ReceivedEvent]] | None:
     """The agent's acknowledgements, by turn. None if it sends none, so that its replies must stand in."""
-    firsts: list[Seen] = []
+    firsts: list[ReceivedEvent] = []
     known: dict[str | None, Turn] = {}
-    for seen in call.seen:
+    for seen in call.events:
         if isinstance(event := seen.event, CallerTurn):
             # A transcript belongs to the turn of its id. A bare id that comes back for another line is new.
             turn = call.turn_at(seen.arrived_ms)
@@ -31,7 +31,7 @@ def acknowledgements(call: Call) -> list[list[Seen]] | None:
     if "caller_turn" not in call.signals or (not firsts and spoke):
         return None
     starts_ms = [turn.voiced_from_ms for turn in call.turns]
-    by_turn: list[list[Seen]] = [[] for _ in starts_ms]
+    by_turn: list[list[ReceivedEvent]] = [[] for _ in starts_ms]
     for seen in firsts:
         number = max(0, bisect_right(starts_ms, seen.arrived_ms) - 1)
         before = call.turns[number - 1]
@@ -47,7 +47,7 @@ def needs_turn(turn: Turn) -> bool:
     return turn.line is not None and not turn.line.backchannel and not turn.line.expect_silence
 
 
-def taken(call: Call, turn: Turn, acks: list[list[Seen]] | None) -> bool:
+def taken(call: Call, turn: Turn, acks: list[list[ReceivedEvent]] | None) -> bool:
     return bool(acks[turn.number]) if acks is not None else _replied(call, turn)
 
 
@@ -140,7 +140,7 @@ def maybe_answered(call: Call, turn: Turn) -> bool:
     return not last.open and last.began_ms > started_ms + (0 if len(turn.answers) > 1 else _FILLER_MS)
 
 
-def _extra_turns(turn: Turn, acks: list[Seen]) -> Iterator[Fault]:
+def _extra_turns(turn: Turn, acks: list[ReceivedEvent]) -> Iterator[Fault]:
     own_until_ms = turn.voiced_to_ms + turn.lag_ms + _TRAILING_MS
     # Once the line is over and its answer is under way, nothing more can belong to it.
     if answers := [

@@ -17,7 +17,7 @@ from gate.config.overrides import Overrides
 from gate.config.yaml_reader import Place, YamlReader
 from gate.model.errors import InputError, suggestion
 from gate.model.findings import KINDS
-from gate.model.page import BY_EAR
+from gate.model.page import SOUND_ONLY
 from gate.model.redaction import Secrets
 from gate.model.settings import Echo, Limits, Settings
 from gate.model.wire import MAX_RATE
@@ -165,7 +165,7 @@ def _completion(written: str | list[str] | None) -> list[str]:
 
 
 def _protocol_kind(scenario: file.Scenario, name: str) -> type[Protocol]:
-    return browser.Unread if scenario.client and name == BY_EAR else find_protocol(name)
+    return browser.Unread if scenario.client and name == SOUND_ONLY else find_protocol(name)
 
 
 def _config(scenario: file.Scenario, secrets: Secrets, *, webrtc: bool) -> Config:
@@ -240,7 +240,7 @@ class _Planner:
         last_word = urlsplit(url or "").path.rstrip("/").rpartition("/")[2]
         guess = last_word if last_word in _REFERENCE_PROTOCOLS else "realtime"
         if scenario.client and not browser.is_reference(scenario.client):
-            guess = BY_EAR
+            guess = SOUND_ONLY
         name = (self.overrides.protocol or agent.protocol or guess).strip().lower()
         kind: type[Protocol] = self.check("protocol", lambda: _protocol_kind(scenario, name), place)
         for option in agent.options:

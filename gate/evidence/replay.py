@@ -40,7 +40,7 @@ def as_recorded(run: Run) -> Call:
     if run.ended.outcome != "complete":
         call.stop(run.ended.at_ms)
     while call.end_ms == inf:
-        call.advance(call.check_ms)
+        call.advance(call.wake_ms)
     for delivered in run.records:
         if isinstance(delivered, LineDelivered) and 0 < delivered.line < len(call.turns):
             turn = call.turns[delivered.line]
@@ -60,7 +60,7 @@ def _recording(run: Run) -> Call:
 
 
 @dataclass(frozen=True)
-class Tape:
+class AgentArrivals:
     """The agent's side of a call before the shaper, cut into turns. The greeting is turn 0."""
 
     settings: Settings
@@ -71,7 +71,7 @@ class Tape:
     ended: Ended
 
     @classmethod
-    def cut(cls, run: Run, call: Call) -> "Tape":
+    def cut(cls, run: Run, call: Call) -> "AgentArrivals":
         """`call` is the run as recorded."""
         starts_ms = [turn.start_ms for turn in call.turns]
         records = sorted((record for record in run.received if not record.copy), key=lambda r: r.arrived_ms)
@@ -95,20 +95,20 @@ class Tape:
         interruptions = {turn.number + 1 for turn in call.turns if turn.outcome == "interrupted"}
         return cls(run.settings, turns, starts_ms, interruptions, delivered, run.ended)
 
-    def retimed(self, turns: list[list[Arrival]]) -> "Tape":
+    def retimed(self, turns: list[list[Arrival]]) -> "AgentArrivals":
         return replace(self, turns=[sorted(arrivals, key=itemgetter(0)) for arrivals in turns])
 
 
 class Replay:
-    """One pass of a tape through the shaper and the call. `keep` collects what a run's timeline would hold."""
+    """One pass of the agent's messages through the shaper and the call. `keep` collects what a run's timeline would hold."""
 
     def __init__(
-        self, tape: Tape, settings: Settings, profile: Profile, keep: list[Record] | None = None
+        self, agent: AgentArrivals, settings: Settings, profile: Profile, keep: list[Record] | None = None
     ) -> None:
-        self._tape = tape
+        self._agent = agent
         self._keep = keep
         self._profile = profile
-        self._same_link = (settings.link, settings.seed) == (tape.settings.link, tape.settings.seed)
+        self._same_link = (settings.link, settings.seed) == (agent.settings.link, agent.settings.seed)
         self._rtp = settings.transport == "webrtc"
         self._uplink = None if self._same_link else profile.stream("up", settings.seed)
         self._uplink_ms = 0.0
@@ -130,14 +130,14 @@ class Replay:
                 released += 1
                 continue
             arrived_ms = pending[index][0] if index < len(pending) else inf
-            if in_flight and in_flight[0][0] <= min(arrived_ms, call.check_ms, self._stop_ms):
+            if in_flight and in_flight[0][0] <= min(arrived_ms, call.wake_ms, self._stop_ms):
                 at_ms, _, before_ms, events = heappop(in_flight)
                 receive(at_ms, before_ms, events)
-            elif arrived_ms >= call.check_ms or arrived_ms > self._stop_ms:
-                if call.check_ms > self._stop_ms:
+            elif arrived_ms >= call.wake_ms or arrived_ms > self._stop_ms:
+                if call.wake_ms > self._stop_ms:
                     call.stop(self._stop_ms)
                 else:
-                    call.advance(call.check_ms)
+                    call.advance(call.wake_ms)
             else:
                 last_ms, size, events, record = pending[index]
                 index += 1
@@ -165,30 +165,30 @@ class Replay:
                     ]
         if keep is not None:
             keep.sort(key=lambda record: record.at_ms)
-            keep.append(msgspec.structs.replace(self._tape.ended, at_ms=call.end_ms))
+            keep.append(msgspec.structs.replace(self._agent.ended, at_ms=call.end_ms))
         return call
 
     def _interrupt_at(self, number: int) -> float | None:
-        tape = self._tape
-        return tape.starts_ms[number] + self._shift_ms if number in tape.interruptions else None
+        agent = self._agent
+        return agent.starts_ms[number] + self._shift_ms if number in agent.interruptions else None
 
     def _release(self, turn: Turn, left: list[Arrival], now_ms: float) -> list[Arrival]:
         """Line up a turn's messages behind what is left of the turns before it."""
-        tape, number = self._tape, turn.number
+        agent, number = self._agent, turn.number
         if self._keep is not None and number:
-            self._keep.append(LineStarted(turn.start_ms, number, number in tape.interruptions))
-        if number >= len(tape.turns):
+            self._keep.append(LineStarted(turn.start_ms, number, number in agent.interruptions))
+        if number >= len(agent.turns):
             return left
-        arrivals = tape.turns[number]
+        arrivals = agent.turns[number]
         recorded_lag_ms = self._send_line(turn)
         if turn.line and turn.line.interrupt_ms is None:
-            shift_ms = turn.start_ms - tape.starts_ms[number] + (turn.lag_ms - recorded_lag_ms)
+            shift_ms = turn.start_ms - agent.starts_ms[number] + (turn.lag_ms - recorded_lag_ms)
             if shift_ms < self._shift_ms:
                 shift_ms, left = self._make_room(shift_ms, left, arrivals)
             self._shift_ms = shift_ms
         shift_ms, floor_ms = self._shift_ms, max(now_ms, turn.start_ms)
-        if number == len(tape.turns) - 1 and tape.ended.outcome != "complete":
-            self._stop_ms = max(floor_ms, tape.ended.at_ms + shift_ms)
+        if number == len(agent.turns) - 1 and agent.ended.outcome != "complete":
+            self._stop_ms = max(floor_ms, agent.ended.at_ms + shift_ms)
         if shift_ms:
             arrivals = [(a + shift_ms, size, events, record) for a, size, events, record in arrivals]
         if arrivals and arrivals[0][0] < floor_ms:
@@ -227,7 +227,7 @@ class Replay:
 
     def _send_line(self, turn: Turn) -> float:
         """Set what this uplink does to the line. Returns the lag that the recorded one had."""
-        if (recorded := self._tape.delivered.get(turn.number)) is None:
+        if (recorded := self._agent.delivered.get(turn.number)) is None:
             return 0.0
         if self._uplink is None:
             turn.lag_ms, turn.hold_ms = recorded.lag_ms, recorded.hold_ms

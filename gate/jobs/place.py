@@ -20,17 +20,17 @@ from netem import Direction, Profile
 
 if TYPE_CHECKING:
     from gate.live.session import Session
-    from gate.live.speaker import Monitor
+    from gate.live.speaker import Speaker
 
 
 def place_call(plan: Plan, out: Path, interrupt: Interrupt, progress: Progress) -> Result:
     with contextlib.ExitStack() as stack:
-        monitor = None
+        speaker = None
         if plan.settings.device != "null":
-            from gate.live.speaker import Monitor
+            from gate.live.speaker import Speaker
 
-            monitor = stack.enter_context(contextlib.closing(Monitor(plan)))
-            plan = plan.changed(latency_ms=round(monitor.latency_ms, 3))
+            speaker = stack.enter_context(contextlib.closing(Speaker(plan)))
+            plan = plan.changed(latency_ms=round(speaker.latency_ms, 3))
         try:
             url = stack.enter_context(reference_agent(plan)) if plan.settings.reference else plan.url
         except Unreachable as error:
@@ -41,7 +41,7 @@ def place_call(plan: Plan, out: Path, interrupt: Interrupt, progress: Progress) 
         for warning in narrow_link_warnings(plan.settings, plan.profile):
             progress.say(f"warning: {warning}")
             writer.write(Note(0.0, warning))
-        _call(plan, url, writer, interrupt, monitor, progress)
+        _call(plan, url, writer, interrupt, speaker, progress)
     return conclude(writer.dir, progress)
 
 
@@ -50,7 +50,7 @@ def _call(
     url: str | None,
     writer: RunWriter,
     interrupt: Interrupt,
-    monitor: "Monitor | None",
+    speaker: "Speaker | None",
     progress: Progress,
 ) -> None:
     def on_tick(session: "Session", now_ms: float) -> None:
@@ -64,7 +64,7 @@ def _call(
         from gate.live.loop import LiveCall
 
         assert url is not None
-        LiveCall(plan, url, writer, interrupt, monitor, on_tick).place()
+        LiveCall(plan, url, writer, interrupt, speaker, on_tick).place()
 
 
 def unplaced(plan: Plan, out: Path, reason: str, progress: Progress) -> Result:

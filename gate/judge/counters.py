@@ -78,7 +78,7 @@ def turn_results(run: Run, call: Call) -> list[TurnResult]:
             down_ms = shaped_ms.get(id(first.chunk), held_ms.get(first.arrived_ms, 0.0))
             network_ms = min(wait_ms - buffer_ms, turn.lag_ms + down_ms)
             agent_ms = wait_ms - buffer_ms - network_ms
-        answers = [] if turn.asked else turn.answers
+        answers = [] if turn.backchannel_of else turn.answers
         results.append(
             TurnResult(
                 number,
@@ -104,7 +104,7 @@ def _ending(call: Call, turn: Turn) -> Turn:
     """A reply that only backchannels cut into ends with the last of them."""
     ending = turn
     for later in call.turns[turn.number + 1 :]:
-        if later.asked is None:
+        if later.backchannel_of is None:
             break
         ending = later
     return ending

@@ -32,9 +32,9 @@ def blame_page(heard: Heard, received: list[Received], faults: list[Fault]) -> N
             _gap(heard, received, fault)
         elif fault.kind == "slow_stop":
             _slow_stop(heard, fault)
-        elif fault.kind == "latency" and not call.by_ear:
+        elif fault.kind == "latency" and not call.by_sound:
             _latency(heard, fault)
-        elif fault.kind == "overlap" and not call.by_ear and call.turns[fault.line].line:
+        elif fault.kind == "overlap" and not call.by_sound and call.turns[fault.line].line:
             played = call.player.played
             entry = played[min(len(played) - 1, bisect_right(played, fault.at_ms, key=lambda p: p.end_ms))]
             turn = call.turns[fault.line]
@@ -65,7 +65,7 @@ def _gap(heard: Heard, received: list[Received], fault: Fault) -> None:
         fault.blame = "client" if in_time else fault.blame
     else:
         blame = _by_traffic(received, hole.start_ms - IN_TIME_MS, hole.end_ms + late_ms)
-        fault.blame = blame if heard.call.by_ear or blame == "client" else None
+        fault.blame = blame if heard.call.by_sound or blame == "client" else None
     if fault.blame == "client":
         fault.message = fault.message.replace(_LATE, "the page left a gap in audio that it already had")
     elif fault.blame == "unknown":

@@ -44,7 +44,7 @@ class PageJudgement(Judgement):
         faults = sample_faults(self.call, self.run.tap, as_received=False)
         # A caller who hangs up without waiting for `heard` cuts the tap short.
         faults = [f for f in faults if f.kind != "clipped_end" or f.at_ms < self.call.end_ms - SETTLED_MS / 2]
-        if self.heard.call.by_ear:
+        if self.heard.call.by_sound:
             gaps = [gap for gap in self._concealed if gap.kind == "underrun"]
             for fault in faults:
                 fault.blame = "agent" if self._webrtc else "unknown"
@@ -114,7 +114,7 @@ class PageJudgement(Judgement):
         call, faults = self.call, timing_faults(self.call)
         blame.blame_page(self.heard, self.run.received, faults)
         over_caller = [fault for fault in faults if fault.kind == "overlap" and fault.blame is None]
-        if over_caller and not self.heard.call.by_ear:
+        if over_caller and not self.heard.call.by_sound:
             prompt = {
                 fault.line for fault in timing_faults(self._under("immediate")) if fault.kind == "overlap"
             }
@@ -138,7 +138,7 @@ class PageJudgement(Judgement):
         return faults + [fault for fault in own if self.heard.pieces or fault.kind == "stale_build"]
 
     def _unshaped_faults(self) -> list[Fault] | None:
-        if self.heard.call.by_ear or not self.run.profile.shapes:
+        if self.heard.call.by_sound or not self.run.profile.shapes:
             return None
         return timing_faults(
             under_player(self.call, self.run.received, "immediate", rig.stalls_of(self.run.records))
@@ -155,10 +155,10 @@ class PageJudgement(Judgement):
         sent_ms = sum(speech_ms(one.chunk) for one in heard.deliveries.all)
         heard_ms = sum(piece.end_ms - piece.start_ms for piece in heard.pieces)
         # Only an agent that is known to have sent no speech can fail on an empty tap.
-        if not heard_ms and (sent_ms or heard.call.by_ear or not failing(faults)):
+        if not heard_ms and (sent_ms or heard.call.by_sound or not failing(faults)):
             reached = f", though {span(sent_ms)} of speech reached it" if sent_ms else ""
             return f"the page played nothing that the tap could hear{reached}"
-        if heard_ms and not sent_ms and not heard.call.by_ear:
+        if heard_ms and not sent_ms and not heard.call.by_sound:
             return (
                 f"the page played sound, but no `{run.settings.protocol}` speech came on its WebSocket. Correct "
                 "`agent.protocol` or `client.socket`, or drop the protocol to judge by sound alone"

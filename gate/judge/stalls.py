@@ -6,7 +6,7 @@ from math import inf
 
 from gate.call.engine import Call
 from gate.events import Audio
-from gate.evidence.replay import Arrival, Tape
+from gate.evidence.replay import AgentArrivals, Arrival
 from gate.model.findings import Fault, failing
 from gate.model.records import Record, Stall
 from gate.model.wire import ENDPOINT_MS
@@ -49,7 +49,11 @@ def _warning(call: Call, stall: Stall) -> Fault:
 
 
 def doubt(
-    call: Call, faults: list[Fault], stalls: list[Stall], tape: Tape, judge: Callable[[Tape], list[Fault]]
+    call: Call,
+    faults: list[Fault],
+    stalls: list[Stall],
+    tape: AgentArrivals,
+    judge: Callable[[AgentArrivals], list[Fault]],
 ) -> str | None:
     """Why the stalls leave the verdict open, if they do. Faults that they may have caused get the blame `rig`.
 
@@ -102,12 +106,12 @@ def _follows_freeze(fault: Fault, stalls: list[Stall]) -> bool:
     )
 
 
-def without_freezes(tape: Tape, stalls: list[Stall]) -> Tape:
+def without_freezes(tape: AgentArrivals, stalls: list[Stall]) -> AgentArrivals:
     freezes = [stall for stall in stalls if stall.duration_ms >= NOTABLE_MS]
     return _retimed(tape, freezes, carry=False) if freezes else tape
 
 
-def _retimed(tape: Tape, stalls: list[Stall], *, carry: bool) -> Tape:
+def _retimed(tape: AgentArrivals, stalls: list[Stall], *, carry: bool) -> AgentArrivals:
     """Messages read at the end of a stall come at its start instead.
 
     With `carry`, the rest of the turn comes sooner too: the agent may have been frozen along with the gate,

@@ -16,7 +16,7 @@ from gate.checks.latency import waits
 from gate.checks.samples import sample_faults
 from gate.checks.turns import maybe_answered
 from gate.events import AgentError, Closed
-from gate.evidence.replay import Replay, Tape, as_recorded
+from gate.evidence.replay import AgentArrivals, Replay, as_recorded
 from gate.judge import counters as measures
 from gate.judge import stalls as rig
 from gate.judge.blame import assign_blame
@@ -51,11 +51,11 @@ class Judgement:
         return as_recorded(self.run)
 
     @cached_property
-    def tape(self) -> Tape:
-        return Tape.cut(self.run, self.call)
+    def tape(self) -> AgentArrivals:
+        return AgentArrivals.cut(self.run, self.call)
 
     @cached_property
-    def undoubted_tape(self) -> Tape:
+    def undoubted_tape(self) -> AgentArrivals:
         """For replays: a freeze of the gate is taken out, so that it does not pass for the agent's pacing."""
         return rig.without_freezes(self.tape, rig.stalls_of(self.run.records))
 
@@ -144,7 +144,7 @@ class Judgement:
     def _doubt(self, faults: list[Fault], stalls: list[Stall]) -> str | None:
         return rig.doubt(self.call, faults, stalls, self.tape, self._faults_on) if self.replayable else None
 
-    def _faults_on(self, tape: Tape) -> list[Fault]:
+    def _faults_on(self, tape: AgentArrivals) -> list[Fault]:
         return self.faults_of(Replay(tape, self.run.settings, self.run.profile).run())
 
     def _unshaped_faults(self) -> list[Fault] | None:
@@ -159,7 +159,7 @@ class Judgement:
         call, ended = self.call, self.run.ended
         if ended.outcome != "complete":
             return ended.message or "the call was broken off"
-        errors = [seen.event.message for seen in call.seen if isinstance(seen.event, AgentError)]
+        errors = [seen.event.message for seen in call.events if isinstance(seen.event, AgentError)]
         said = f": {errors[-1][:300]}" if errors else ""
         if call.closed and len(call.turns) <= 2 and not call.player.played:
             closed = call.closed.event

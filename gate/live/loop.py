@@ -22,7 +22,7 @@ from gate.protocols import Address, Protocol
 from gate.store.folder import RunWriter
 
 if TYPE_CHECKING:
-    from gate.live.speaker import Monitor
+    from gate.live.speaker import Speaker
 
 TICK_MS = 10.0
 # Waking later than this is a stall. It is well under the player's 20 ms block, so none that matters is missed.
@@ -41,7 +41,7 @@ class LiveCall:
         url: str,
         writer: RunWriter,
         interrupt: Interrupt,
-        monitor: "Monitor | None",
+        speaker: "Speaker | None",
         on_tick: Callable[[Session, float], None],
     ) -> None:
         self._plan = plan
@@ -50,7 +50,7 @@ class LiveCall:
         )
         self._writer = writer
         self._interrupt = interrupt
-        self._monitor = monitor
+        self._speaker = speaker
         self._on_tick = on_tick
         self._protocol: Protocol = plan.protocol()
         self._session = self.session_kind(plan, self._protocol, writer)
@@ -158,8 +158,8 @@ class LiveCall:
         self._awake_ms = now_ms
         for message in self._session.advance(now_ms):
             self._transport.send(message)
-        if self._monitor:
-            self._monitor.play(self._session, now_ms)
+        if self._speaker:
+            self._speaker.play(self._session, now_ms)
         self._on_tick(self._session, now_ms)
         return self._end(round(now_ms, 3))
 
@@ -175,8 +175,8 @@ class LiveCall:
     def _end(self, now_ms: float) -> Ended | None:
         if error := self._writer.error:
             return Ended(now_ms, "rig", f"the run could not be saved any further ({error.strerror})")
-        if self._monitor and self._monitor.lost:
-            return Ended(now_ms, "rig", f"the output device was lost in mid-call ({self._monitor.lost})")
+        if self._speaker and self._speaker.lost:
+            return Ended(now_ms, "rig", f"the output device was lost in mid-call ({self._speaker.lost})")
         if self._session.over:
             return Ended(self._session.call.end_ms)
         return Ended(now_ms, "interrupted", self._interrupt.reason) if self._interrupt.reason else None

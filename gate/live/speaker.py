@@ -16,7 +16,7 @@ from player.device import NullDevice
 from player.sound_card import DeviceError, SoundCard, clock_ms
 
 
-class Monitor:
+class Speaker:
     def __init__(self, plan: Plan) -> None:
         try:
             self._card = SoundCard(plan.settings.device)

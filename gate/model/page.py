@@ -6,7 +6,7 @@ RATE = 48_000
 PER_MS = RATE // 1000
 
 # The `protocol` of a call whose socket the gate cannot read.
-BY_EAR = "sound"
+SOUND_ONLY = "sound"
 OPAQUE = "(data)"
 
 PAGE_CLOSED = "the page closed the socket"

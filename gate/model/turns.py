@@ -22,7 +22,7 @@ class Turn:
     voiced_to_ms: float
     spoken_ms: float  # when the line's audio is over
     first_reply: int  # replies before this index were over when the turn began
-    asked: "Turn | None" = None  # for a backchannel: the turn whose answer is still owed
+    backchannel_of: "Turn | None" = None  # for a backchannel: the turn whose answer is still owed
     tool_owed: bool = False  # the line began while a tool's answer was still to come
     cut_into: list[Reply] = field(default_factory=list)  # what was playing when the line began
     answers: list[Reply] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Tool:
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class ReceivedEvent:
     """An event that the checks will want, with its times before and after the shaper."""
 
     arrived_ms: float

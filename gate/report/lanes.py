@@ -152,7 +152,7 @@ def depth_ms(judgement: Judgement) -> NDArray[np.float64]:
 def _unplayed(judgement: Judgement) -> NDArray[np.float64]:
     """Steps of depth for audio that waited in the queue until a clear or the end of the call."""
     call = judgement.call
-    cuts = call.cuts if call.settings.transport == "websocket" else []
+    cuts = call.clears if call.settings.transport == "websocket" else []
     waiting = {id(chunk) for chunk, _ in call.player.waiting()}
     steps = []
     if cuts or waiting:

@@ -24,7 +24,7 @@ def call_aloud(monkeypatch, folder, scenario, rate, glitch_ms=np.inf, **override
 
     def plans(*arguments):
         (plan,) = make_plans(*arguments)
-        monitors.append(monitor.Monitor(plan))
+        monitors.append(monitor.Speaker(plan))
         return [plan.changed(latency_ms=monitors[0].latency_ms)]
 
     class Aloud(Session):

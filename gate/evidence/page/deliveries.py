@@ -23,8 +23,8 @@ class Delivery:
 class Deliveries:
     def __init__(self, run: Run, call: PageCall) -> None:
         owners = {id(chunk): reply for chunk, reply in call.page.fed}
-        owners |= {id(seen.event): reply for seen, reply in call.late}
-        self._clears_ms = [seen.at_ms for seen, _ in call.cuts]
+        owners |= {id(seen.event): reply for seen, reply in call.dropped_after_clear}
+        self._clears_ms = [seen.at_ms for seen, _ in call.clears]
         per_ms = run.audio.rate / 1000 if run.audio else 1.0
         self.all = [
             Delivery(event.offset / per_ms, event, owners.get(id(event)), record.at_ms)

@@ -15,7 +15,7 @@ from gate.config.page import steps_of
 from gate.config.plan import Plan
 from gate.live.browser import messages, steps
 from gate.live.browser.chromium import blank_page
-from gate.live.browser.probe_link import Ear
+from gate.live.browser.probe_link import ProbeLink
 from gate.live.browser.relay import Relay, Socket
 from gate.live.browser.session import PageSession
 from gate.live.loop import DEFAULT_STAMP_HEADER, REFERENCE_HEADER, LiveCall
@@ -76,7 +76,7 @@ class PageLiveCall(LiveCall):
         host = reference_url.split("/")[2] if reference_url else None
         self._url = f"http://{host}{self._client.page}" if host else self._client.page
         self._transport = _ThePage(self._catch_up)
-        self._ear = Ear(self._session, plan.line_audio)
+        self._probe = ProbeLink(self._session, plan.line_audio)
         self._show = on_tick
         self._relay: Relay | None = None
         self._driver: asyncio.Task[None] | None = None
@@ -139,25 +139,25 @@ class PageLiveCall(LiveCall):
         await steps.load(page, self._url)
         await self._look_for_stamp(page, 0.0)
         await steps.take_steps(page, steps_of(client), timeout_ms)
-        if self._plan.settings.lines and not await self._until(lambda: self._ear.microphones, timeout_ms):
+        if self._plan.settings.lines and not await self._until(lambda: self._probe.microphones, timeout_ms):
             remedy = "Does `client.start` begin the call?"
             if not await page.evaluate("isSecureContext"):
                 remedy = "A browser gives one only to a page on https:// or localhost"
             raise Unreachable(
                 self._why(f"the page asked for no microphone within {span(timeout_ms)}", remedy)
             )
-        needs_socket = client.socket or not session.call.by_ear
+        needs_socket = client.socket or not session.call.by_sound
         await self._until(
-            lambda: session.sockets or self._ear.has_peer, timeout_ms if needs_socket else _CONNECT_MS
+            lambda: session.sockets or self._probe.has_peer, timeout_ms if needs_socket else _CONNECT_MS
         )
-        if not session.sockets and not self._ear.has_peer and (needs_socket or self._refused):
+        if not session.sockets and not self._probe.has_peer and (needs_socket or self._refused):
             which = f" with {client.socket!r} in its address" if client.socket else ""
             raise Unreachable(self._why(f"the page opened no WebSocket{which}", "Check `client.start`"))
         self._in_call(self._ready)
         await self._look_for_stamp(page, _STAMP_MS)
 
     def _ready(self, now_ms: float) -> None:
-        self._ear.block_ms = now_ms
+        self._probe.block_ms = now_ms
         self._session.announce(now_ms, ev.Ready())
 
     async def _until(self, condition: Callable[[], object], timeout_ms: float) -> bool:
@@ -186,7 +186,7 @@ class PageLiveCall(LiveCall):
 
     def _tick(self, session: Session, now_ms: float) -> None:
         self._session.listen(now_ms)
-        self._ear.speak()
+        self._probe.speak()
         self._show(session, now_ms)
 
     def _end(self, now_ms: float) -> Ended | None:
@@ -194,25 +194,25 @@ class PageLiveCall(LiveCall):
             raise self._relay.error
         if end := super()._end(now_ms):
             return end
-        settings, ear = self._plan.settings, self._ear
+        settings, probe = self._plan.settings, self._probe
         if self._crashed:
             return Ended(now_ms, "rig", "the page crashed or was closed, or Chromium ended")
         if self._driver and self._driver.done() and (error := self._driver.exception()):
             if not isinstance(error, Unreachable):
                 raise error
             return Ended(now_ms, "unreachable", f"no call could be placed: {error}")
-        if ear.has_rtp and self._plan.profile.shapes:
+        if probe.has_rtp and self._plan.profile.shapes:
             message = (
                 f"the page gets its audio over WebRTC, which the profile `{settings.profile}` cannot shape in "
                 "a browser. Gate the page on `clean`, and the agent on that profile with a direct call"
             )
             return Ended(now_ms, "unreachable", message)
-        if ear.has_rtp and not self._session.call.by_ear:
+        if probe.has_rtp and not self._session.call.by_sound:
             message = "the page gets its audio over WebRTC, where sound alone decides. Drop `agent.protocol`"
             return Ended(now_ms, "unreachable", message)
-        if ear.failure:
-            return Ended(now_ms, "rig", ear.failure)
-        if self._session.call.ready and now_ms > ear.block_ms + _TAP_LOST_MS:
+        if probe.failure:
+            return Ended(now_ms, "rig", probe.failure)
+        if self._session.call.ready and now_ms > probe.block_ms + _TAP_LOST_MS:
             return Ended(
                 now_ms, "rig", f"the page's tap gave nothing for {span(_TAP_LOST_MS)}: it froze, or left"
             )
@@ -254,7 +254,7 @@ class PageLiveCall(LiveCall):
 
     def from_probe(self, socket: Socket, message: Message | ev.Closed) -> None:
         def take(now_ms: float) -> None:
-            self._ear.take(now_ms, time.time() * 1000 - now_ms, socket, report)
+            self._probe.take(now_ms, time.time() * 1000 - now_ms, socket, report)
 
         report = message if isinstance(message, ev.Closed) else messages.decode(message)
         if self._begun.is_set() or messages.shows_a_call(report):

@@ -14,7 +14,7 @@ from player.codecs import Samples, encode, resample
 HELD_UP_MS = 150.0
 
 
-class Ear:
+class ProbeLink:
     def __init__(self, session: PageSession, lines: list[tuple[Samples, int]]) -> None:
         self.microphones: set[Socket] = set()
         self.has_peer = self.has_rtp = False

@@ -127,7 +127,7 @@ class PageSession(Session):
 
     def _ends_call(self, socket: Socket) -> bool:
         """By ear none does: there may be a socket for each reply, and no telling which is which."""
-        if self._carrier or self.call.by_ear:
+        if self._carrier or self.call.by_sound:
             return socket is self._carrier
         return socket in self.sockets and self._sent_bytes.get(socket, 0) >= _MICROPHONE_BYTES
 
@@ -161,7 +161,7 @@ class PageSession(Session):
         super()._read(record, message)
         if any(isinstance(event, ev.Audio) for event in record.events):
             self._carrier = socket
-        elif self._carrier is None and not self.call.by_ear:
+        elif self._carrier is None and not self.call.by_sound:
             # It may be some other socket of the page's, which owes the protocol nothing.
             record.events = [event for event in record.events if not isinstance(event, ev.Malformed)]
             record.raw = record.raw if record.events else ""

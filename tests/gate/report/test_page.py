@@ -86,7 +86,7 @@ def test_lanes_hold_the_gap_the_tool_the_conditions_and_the_shapers_delay(failin
 def test_buffer_depth_follows_the_player_through_a_clear(tmp_path):
     scenario = {"lines": [line(1, interrupt="1s")]}
     judgement = virtual_call(tmp_path, scenario, stop_ms=4000)
-    cleared_ms = judgement.call.cuts[0][0].at_ms
+    cleared_ms = judgement.call.clears[0][0].at_ms
     depth_ms = lanes.depth_ms(judgement)
     for at_ms in (700, cleared_ms - 100, cleared_ms + 100):
         index = round(at_ms / lanes.DEPTH_MS)

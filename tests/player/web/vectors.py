@@ -60,7 +60,7 @@ def case(seed):
     player = Noting(Rule("content", options["prebufferMs"]), options["latencyMs"])
     # A greeting that never ends, so that the call does no more than hand events to the player.
     call = Call(Settings(signals=list(SIGNALS), greeting="required", timeout_ms=DAY_MS), player)
-    call._plan, call.check_ms = lambda: None, inf
+    call._plan, call.wake_ms = lambda: None, inf
     events = {
         "audio": lambda id, size, end: ev.Audio(size, ((0, end),) if end else (), reply=id),
         "text": lambda id, text: ev.Text(text, id),
