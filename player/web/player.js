@@ -17,6 +17,7 @@ const STALLED_QUIET_MS = 5000; // audio that stops inside a word is more likely 
 const SETTLE_MS = 200; // what follows an audio-done, such as a tool call, may come a moment after it
 const TOOL_WAIT_MS = 250;
 const SENTENCE_END_MS = 50;
+const YIELD_MS = 500; // a break this long that outlasts the caller's line separates a reply from the answer
 const SPEECH_LEVEL = 0.005; // -46 dBFS
 
 /**
@@ -75,6 +76,8 @@ export class Playback {
   #lastTextMs = -Infinity;
   #speechUntilMs = -Infinity;
   #tailQuietMs = Infinity;
+  /** @type {Reply | null} A filler that was all there, in words and in sound, when the last tool started. */
+  #wholeFiller = null;
   #play;
   #quietMs;
   #latencyMs;
@@ -97,7 +100,8 @@ export class Playback {
     this.advance(nowMs);
     let reply = this.#reply(nowMs, id);
     if (reply.cancelled) return;
-    if (this.#waitedForTool(nowMs, reply, chunk)) reply = this.#resume(nowMs, id, reply);
+    if (chunk.speechEndMs && this.#yielded(nowMs, reply)) reply = this.#begin(nowMs, id);
+    else if (this.#waitedForTool(nowMs, reply, chunk)) reply = this.#resume(nowMs, id, reply);
     reply.lastChunkMs = nowMs;
     if (chunk.speechEndMs) {
       reply.firstSpeechMs = Math.min(reply.firstSpeechMs, nowMs);
@@ -132,7 +136,8 @@ export class Playback {
 
   /** Words that a reply speaks. @param {number} nowMs @param {string} id @param {string} text */
   text(nowMs, id, text) {
-    const reply = this.#reply(nowMs, id);
+    let reply = this.#reply(nowMs, id);
+    if (reply.text && this.#yielded(nowMs, reply)) reply = this.#begin(nowMs, id);
     if (reply.text && this.#lastTextMs < this.#lastTool.eventMs) reply.text += "\n";
     reply.text += text.replaceAll("\n", " ");
     this.#lastTextMs = nowMs;
@@ -142,6 +147,9 @@ export class Playback {
   toolStarted(nowMs, call) {
     if (this.#openTools.has(call)) return;
     this.#openTools.set(call, nowMs);
+    const latest = this.#replies.at(-1);
+    const whole = latest && /[.?!…。]\s*$/.test(latest.text) && this.#tailQuietMs >= SENTENCE_END_MS;
+    this.#wholeFiller = whole ? latest : null;
     this.#toolEvents++;
     this.#lastTool.eventMs = nowMs;
   }
@@ -224,12 +232,26 @@ export class Playback {
     return reply;
   }
 
+  /**
+   * Whether a reply was over before the caller's line, so that more under its id is the answer to that line.
+   * Some agents give every response the same id.
+   * @param {number} nowMs @param {Reply} reply
+   */
+  #yielded(nowMs, { beganMs, lastSpeechMs, doneMs }) {
+    const { startMs, endMs } = this.#line;
+    const stopped = beganMs < startMs || (-Infinity < lastSpeechMs && lastSpeechMs < endMs);
+    return doneMs < Infinity && stopped && nowMs >= Math.max(endMs, lastSpeechMs + YIELD_MS);
+  }
+
   /** @param {number} nowMs @param {Reply} reply @param {Chunk} chunk */
   #waitedForTool(nowMs, reply, chunk) {
     if (reply.toolEvents === this.#toolEvents) return false;
     const { startMs, endMs } = this.#lastTool;
     if (endMs > reply.beganMs && endMs - Math.max(startMs, reply.lastSpeechMs) >= TOOL_WAIT_MS) return true;
     if (reply.firstSpeechMs === Infinity) return false;
+    if (reply === this.#wholeFiller && this.#lastTextMs >= this.#lastTool.eventMs && !this.#openTools.size) {
+      return this.#tailQuietMs >= SENTENCE_END_MS;
+    }
     // The tool ran beside the filler. Only a break after a sentence shows that the filler is over.
     const waitMs = this.#openTools.size ? this.#quietMs : TOOL_WAIT_MS;
     const brokeOff = nowMs - reply.lastChunkMs >= waitMs && this.#tailQuietMs >= SENTENCE_END_MS;

@@ -20,6 +20,11 @@ def test_the_vectors_try_every_condition_both_ways_and_grow_the_prebuffer():
     assert any(case["prebufferMs"] > case["options"]["prebufferMs"] for case in cases)
 
 
+def test_the_answer_after_a_whole_filler_and_a_fast_tool_meets_the_text_condition():
+    *_, (answer_ms, text_ms, *_) = vectors.case(0)["moments"]
+    assert (answer_ms, text_ms) == (1000, 1070)
+
+
 @pytest.mark.browser
 def test_the_javascript_player_does_the_same(tmp_path):
     """On the saved vectors, which are the first of these, and on many more."""

@@ -16,6 +16,7 @@ from player import Buffer, Rule, completion
 
 FILE = Path(__file__).parent / "vectors.jsonl"
 CASES = 40
+WORDS = ("and so", "One moment.", "Shall I look? ", "少々お待ちください。")
 
 
 class Noting(Buffer):
@@ -29,7 +30,7 @@ class Noting(Buffer):
 
 
 def script(random):
-    """A few replies, at any pace, with stalls, tools, clears and late or missing audio-dones."""
+    """A few replies, at any pace, with fillers, tools, stalls, clears, reused ids and late or missing audio-dones."""
     now, calls, id = 1000, [], None
     for number in range(random.randint(2, 4)):
         if random.random() < 0.4:
@@ -38,20 +39,32 @@ def script(random):
         if tool:
             calls.append([now := now + random.choice([0, 50]), "toolStarted", f"t{number}"])
             if random.random() < 0.7:
-                calls.append([now := now + random.choice([10, 300, 2000]), "toolEnded", f"t{number}"])
-        id = id if id and tool and random.random() < 0.5 else f"r{number}"
+                calls.append([now := now + random.choice([10, 40, 300, 2000]), "toolEnded", f"t{number}"])
+        id = id if id and random.random() < (0.7 if tool else 0.2) else f"r{number}"
         if random.random() < 0.7:
-            calls.append([now, "text", id, "words"])
+            calls.append([now, "text", id, random.choice(WORDS)])
         size, pace = random.choice([100, 200, 400]), random.choice([0.5, 1, 1, 10])
         for _ in range(random.randint(1, 10)):
             now += round(size / pace) + random.choice([0] * 8 + [700, 2500])
             calls.append([now, "audio", id, size, random.choice([size, size, size - 60, 0])])
             if random.random() < 0.04:
                 calls.append([now := now + 30, "clear"])
-        if random.random() < 0.85:
+        if random.random() < 0.6:
             calls.append([now := now + random.choice([0, 0, 1500]), "done", id])
         now += random.choice([0, 100, 3000])
     return [*calls, [now + 5000, "advance"]]
+
+
+# The filler and the answer share an id, and the tool is too fast to leave a break between them.
+FAST_TOOL = [
+    [1000, "text", "r", "One moment."],
+    [1000, "audio", "r", 800, 700],
+    [1010, "toolStarted", "t"],
+    [1050, "toolEnded", "t"],
+    [1060, "text", "r", "Tuesday is free."],
+    [1070, "audio", "r", 900, 800],
+    [1080, "done", "r"],
+]
 
 
 def case(seed):
@@ -69,11 +82,12 @@ def case(seed):
         "toolStarted": ev.ToolStart,
         "toolEnded": ev.ToolEnd,
     }
-    calls, line, moments = script(random), (0, -inf), []
+    calls, line, moments = script(random) if seed else FAST_TOOL, (0, -inf), []
     for now, name, *arguments in calls:
         player.advance(now)
         if name == "callerSpoke":
             line = arguments
+            call.replies.caller_speaks(*line)
         elif name != "advance":
             call.receive(now, now, [events[name](*arguments)])
         if name != "audio":
