@@ -4,12 +4,12 @@ import base64
 import binascii
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from gate.events import Event
+from gate.events import Closed, Event
 from gate.model.redaction import Secrets
 from gate.model.wire import Message, Sound, Unreachable
 from gate.protocols.credentials import credentials_in
@@ -22,6 +22,7 @@ class ToolRequest:
 
     call: str
     name: str
+    client_only: bool = False  # nobody else can answer it, so the scenario must list it
 
 
 Output = Event | Sound | ToolRequest
@@ -40,9 +41,25 @@ class Config:
 
 
 @dataclass(frozen=True, slots=True)
+class IceServer:
+    """One address of a STUN or TURN server that the agent's side named for this call."""
+
+    url: str
+    username: str | None = None
+    credential: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Address:
+    """Where to connect, and what to present there."""
+
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)
+    subprotocols: tuple[str, ...] = ()  # to offer when a WebSocket is opened
+    ice_servers: tuple[IceServer, ...] = ()  # for WebRTC, besides those of the scenario
+    check: str = "`agent.headers`"  # what the user should check if the credentials are refused
+    # Makes the headers that sign a URL and a body. It is called again after each redirect.
+    sign: Callable[[str, bytes], Mapping[str, str]] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +69,16 @@ class Request:
     address: Address
     body: bytes = b""
     content_type: str = ""
-    method: Literal["POST", "GET"] = "POST"
+    method: Literal["POST", "GET", "PATCH", "DELETE"] = "POST"
 
 
-Post = Callable[[Request], Awaitable[bytes]]
+class Response(bytes):
+    """The body of an HTTP response, which also knows its media type."""
+
+    content_type = ""
+
+
+Post = Callable[[Request], Awaitable[Response]]
 
 
 class Protocol(ABC):
@@ -83,6 +106,8 @@ class Protocol(ABC):
     def __init__(self, config: Config) -> None:
         self.config = config
         self.outbox: list[Message] = []
+        # Events that no message of the agent's brought, such as one that `tick` finds to be due.
+        self.notices: list[Event] = []
         for value in credentials_in(config.session):
             config.secrets.add(value)
 
@@ -96,7 +121,25 @@ class Protocol(ABC):
 
     @classmethod
     def uses_webrtc(cls, url: str) -> bool:
+        """Say whether this address stands for a WebRTC call."""
         return url.lower().startswith("http")
+
+    def with_token(self, address: Address, token: str) -> Address:
+        """Put the token that `agent.connect` fetched where this protocol's servers look for it."""
+        return with_header(address, "Authorization", f"Bearer {token}")
+
+    async def create_call(self, address: Address, post: Post) -> Address:
+        """Ask the service for a call, before any transport starts, and return where to join it.
+
+        It may raise Unreachable.
+        """
+        return address
+
+    async def end_call(self, post: Post) -> None:
+        """Tell the service to end the call, however it went. This also follows a `create_call` that failed.
+
+        It may raise Unreachable, and the user is then warned that the call may still be open.
+        """
 
     async def locate(self, address: Address, post: Post) -> Address:
         """Where to open the WebSocket, for protocols that must ask first. May raise Unreachable."""
@@ -121,6 +164,9 @@ class Protocol(ABC):
     def reply_cut(self, now_ms: float, reply: str | None, heard_ms: float) -> None:
         """A reply was cleared after this much of its audio had been heard."""
 
+    def line_started(self, now_ms: float, *, backchannel: bool) -> None:
+        """The caller begins to speak."""
+
     def line_spoken(self, now_ms: float) -> None:
         """The last of a line's audio has been sent."""
 
@@ -130,6 +176,10 @@ class Protocol(ABC):
     def close(self, now_ms: float) -> None:
         """The caller hangs up."""
 
+    def closed(self, now_ms: float, close: Closed) -> Iterable[Event]:
+        """Say what the agent's close means, if it is more than a hang-up."""
+        return ()
+
     def as_text(self, message: Message) -> str:
         """A message that carries no audio, as the timeline keeps it and `build_from` reads it."""
         if isinstance(message, str):
@@ -137,14 +187,43 @@ class Protocol(ABC):
         return message.decode(errors="replace") if message[:1] == b"{" else f"({len(message)} bytes)"
 
     def send_json(self, message: Mapping[str, Any]) -> None:
+        """Send a JSON object in a text frame."""
         self.outbox.append(msgspec.json.encode(message).decode())
 
 
+def with_header(address: Address, name: str, value: str) -> Address:
+    """Return the address with this header, in place of any that has the same name."""
+    others = {key: text for key, text in address.headers.items() if key.lower() != name.lower()}
+    return replace(address, headers={**others, name: value})
+
+
+def text_option(config: Config, name: str, default: str | None = None) -> str:
+    """Read a text under `agent.options`. With no default, it is required."""
+    if name not in config.options:
+        if default is None:
+            raise ValueError(f"`options.{name}` is missing")
+        return default
+    if not isinstance(value := config.options[name], str) or not value.strip():
+        raise ValueError(f"`options.{name}` must be text, and not empty. Put it in quotes")
+    return value.strip()
+
+
+async def post_json(post: Post, address: Address, body: object) -> dict[str, Any]:
+    """Post JSON and return the object in the answer, or an empty one if it holds none."""
+    answer = await post(Request(address, msgspec.json.encode(body), "application/json"))
+    try:
+        return parse_json(answer.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        return {}
+
+
 def parse_json(message: Message) -> dict[str, Any]:
+    """Read a JSON object. Anything else raises ValueError."""
     return msgspec.json.decode(message, type=dict[str, Any])
 
 
 def session_mapping(config: Config, sent_as: str) -> dict[str, Any]:
+    """Return `agent.session`, which must be a mapping if it is given."""
     if not isinstance(config.session, dict | None):
         raise ValueError(f"`session` must be a mapping: it is sent as {sent_as}")
     return config.session or {}
@@ -158,6 +237,7 @@ def checked_rate(rate: Any) -> int:
 
 
 def to_base64(data: bytes) -> str:
+    """Encode bytes for a JSON message."""
     return base64.b64encode(data).decode()
 
 
@@ -165,7 +245,7 @@ _URL_SAFE = str.maketrans("-_", "+/", "\r\n")
 
 
 def from_base64(text: str) -> bytes:
-    """Either alphabet, padded or not."""
+    """Decode base64 in either alphabet, padded or not."""
     try:
         return binascii.a2b_base64(text, strict_mode=True)
     except ValueError:
@@ -174,4 +254,5 @@ def from_base64(text: str) -> bytes:
 
 
 def wire_bps(format: AudioFormat, *, in_base64: bool) -> float:
+    """Work out the bits a second that real-time audio takes on the wire."""
     return format.rate * format.sample_bytes * 8 * (4 / 3 if in_base64 else 1)

@@ -1,9 +1,11 @@
 """Finds the credentials in an agent's definition, and keeps the user's own on the host they were meant for."""
 
+import ipaddress
 import re
+import string
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 _SECRET_NAME = re.compile(r"secret|password|authorization|credentials?$|headers$|token$|key(_?id)?$", re.I)
 # Under these lies a tool's JSON Schema, which names a password without holding one.
@@ -46,7 +48,26 @@ def same_server(one: str, other: str) -> bool:
     return _server(one) == _server(other)
 
 
-def _server(url: str) -> tuple[bool, str | None, int]:
+def is_secure(url: str) -> bool:
+    """Say whether an address is reached over TLS."""
+    return urlsplit(url).scheme in _SECURE
+
+
+def is_loopback(host: str | None) -> bool:
+    """Say whether a host is this machine, without looking it up."""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def sent_url(url: str) -> str:
+    """Return a URL as it is requested: byte for byte, with only what HTTP forbids escaped."""
     parts = urlsplit(url)
-    secure = parts.scheme in _SECURE
+    path, query = (quote(part, safe=string.punctuation) for part in (parts.path, parts.query))
+    return parts._replace(path=path, query=query, fragment="").geturl()
+
+
+def _server(url: str) -> tuple[bool, str | None, int]:
+    parts, secure = urlsplit(url), is_secure(url)
     return secure, parts.hostname, parts.port or (443 if secure else 80)

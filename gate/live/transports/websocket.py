@@ -1,3 +1,5 @@
+"""One WebSocket that carries both the audio and the events."""
+
 import asyncio
 import contextlib
 import time
@@ -8,7 +10,7 @@ from aiohttp import WSCloseCode, WSMsgType
 
 from gate.events import Closed
 from gate.live.transports.base import Flood, Listener, Transport
-from gate.live.transports.http import Http, dialling
+from gate.live.transports.http import Http
 from gate.model import ceilings
 from gate.model.wire import Message, Packet
 from gate.protocols import Address, Protocol
@@ -18,6 +20,8 @@ _YIELD_EVERY = 50
 
 
 class WebSocket(Transport):
+    """Reads and writes the socket in tasks of their own, so that neither holds up the call's clock."""
+
     def __init__(self) -> None:
         self._socket: aiohttp.ClientWebSocketResponse | None = None
         self._outbox: asyncio.Queue[Message] = asyncio.Queue()
@@ -25,11 +29,7 @@ class WebSocket(Transport):
         self._writing_since_s = inf
 
     async def connect(self, http: Http, address: Address, protocol: Protocol) -> None:
-        address = await protocol.locate(address, http.post)
-        with dialling(address.url):
-            self._socket = await http.client.ws_connect(
-                address.url, headers=address.headers, max_msg_size=ceilings.MESSAGE_BYTES, autoclose=False
-            )
+        self._socket = await http.websocket(await protocol.locate(address, http.post))
 
     def listen(self, listener: Listener) -> None:
         assert self._socket is not None
