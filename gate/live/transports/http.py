@@ -72,12 +72,13 @@ class Http:
         """Open a WebSocket."""
 
         async def connect(request: Request) -> aiohttp.ClientWebSocketResponse:
-            return await self.client.ws_connect(
+            socket: aiohttp.ClientWebSocketResponse = await self.client.ws_connect(
                 **self._arguments(request),
                 protocols=address.subprotocols,
                 max_msg_size=ceilings.MESSAGE_BYTES,
                 autoclose=autoclose,
             )
+            return socket
 
         return await self._following(Request(address, method="GET"), connect)
 
