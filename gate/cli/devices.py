@@ -1,6 +1,9 @@
+"""`playgate devices`: list the output devices."""
+
 import click
 
 from gate.cli.common import json_option
+from gate.cli.tables import print_table
 
 
 @click.command()
@@ -18,8 +21,12 @@ def devices(as_json: bool) -> None:
         found = output_devices()
     except DeviceError as error:
         raise InputError(printable(str(error))) from None
-    width = max(len(printable(device.name)) for device in found)
+    if as_json:
+        for device in found:
+            click.echo(json.dumps(asdict(device)))
+        return
+    rows = []
     for device in found:
         facts = f"{device.host_api}, {counted(device.channels, 'channel')}, {device.rate} Hz"
-        row = f"{device.number:>3}  {printable(device.name):<{width}}  {printable(facts)}"
-        click.echo(json.dumps(asdict(device)) if as_json else row + ("  (default)" if device.default else ""))
+        rows.append([str(device.number), device.name, facts, "(default)" if device.default else ""])
+    print_table([""] * 4, rows, right=[0])

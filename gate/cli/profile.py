@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
+from gate.cli.common import json_option
+from gate.cli.tables import print_table
 from gate.model.errors import InputError
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 
 
 @contextmanager
@@ -56,25 +56,18 @@ def _rate(bps: float | None) -> str:
     return f"{bps / 1e6:,.1f} Mbit/s" if bps >= 1e6 else f"{bps / 1e3:.3g} kbit/s"
 
 
-def _print_table(rows: list[list[str]], right: range) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = [(cell.rjust if n in right else cell.ljust)(widths[n]) for n, cell in enumerate(row)]
-        click.echo("  ".join(cells).rstrip())
-
-
 @click.group()
 def profile() -> None:
     """List, measure and import network profiles."""
 
 
 @profile.command("list")
-@_json_option
+@json_option
 def list_profiles(as_json: bool) -> None:
     """List the named profiles, with what each does on the way to the caller."""
     from netem import profile_names
 
-    rows = [["Name", "Median ms", "95% ms", "Stalls/min", "Rate", ""]]
+    rows = []
     for name in profile_names():
         result = _describe(name, uplink=as_json, datagrams=False)
         if as_json:
@@ -84,7 +77,7 @@ def list_profiles(as_json: bool) -> None:
         stalls = f"{down['stalls_per_minute']:.1f}"
         rows.append([name, *delays, stalls, _rate(down["rate_bps"]), result["parts"][0]["description"]])
     if not as_json:
-        _print_table(rows, right=range(1, 5))
+        print_table(["Name", "Median ms", "95% ms", "Stalls/min", "Rate", ""], rows, right=range(1, 5))
         click.echo("\nOne way, from the agent to the caller. Names combine, as in brazil+4g.")
 
 
@@ -107,7 +100,7 @@ def _column(figures: dict[str, Any]) -> dict[str, str]:
 
 @profile.command()
 @click.argument("spec", metavar="PROFILE", nargs=-1, required=True)
-@_json_option
+@json_option
 def show(spec: tuple[str, ...], as_json: bool) -> None:
     """Measure what a profile does, by sending traffic through it on a virtual clock.
 
@@ -132,8 +125,8 @@ def show(spec: tuple[str, ...], as_json: bool) -> None:
                 )
     click.echo()
     down, up = _column(result["down"]), _column(result["up"])
-    rows = [["", "To the caller", "To the agent"], *([name, down[name], up[name]] for name in down)]
-    _print_table(rows, right=range(1, 3))
+    rows = [[name, down[name], up[name]] for name in down]
+    print_table(["", "To the caller", "To the agent"], rows, right=(1, 2))
 
 
 @profile.command("import")
@@ -145,7 +138,7 @@ def show(spec: tuple[str, ...], as_json: bool) -> None:
 )
 @click.option("--stream", type=int, metavar="N", help="Which RTP stream of a capture to take.")
 @click.option("--force", is_flag=True, help="Replace the file at --out.")
-@_json_option
+@json_option
 def import_profile(
     file: Path,
     out: Path,

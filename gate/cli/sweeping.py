@@ -7,12 +7,24 @@ from itertools import product
 import click
 import msgspec
 
+from gate.cli.tables import print_table
 from gate.jobs.progress import Progress
 from gate.jobs.replay import open_replayable, replay_command
 from gate.jobs.sweep import Row, Sweeper
 from gate.judge.verdict import Judgement
-from gate.model.wording import printable, span
+from gate.model.wording import span
 from netem import Profile
+
+_HEADING = (
+    "profile",
+    "player",
+    "failed",
+    "fail rate (95%)",
+    "underruns",
+    "p95 v2v",
+    "worst seed",
+    "fails on",
+)
 
 
 def open_for_replay(run: str, *, whole: bool) -> Judgement:
@@ -58,30 +70,21 @@ def sweep(
             if row.failed:
                 hints.append((row.fail_rate, replay_command(judgement.run.dir, spec, player, row.worst_seed)))
     if not as_json:
-        _print_table(rows)
+        print_table(_HEADING, map(_cells, rows))
     if hints:
         progress.say(f"To hear the worst: {max(hints, key=lambda hint: hint[0])[1]}")
     return rows
 
 
-def _print_table(rows: list[Row]) -> None:
-    table = [
-        ("profile", "player", "failed", "fail rate (95%)", "underruns", "p95 v2v", "worst seed", "fails on")
+def _cells(row: Row) -> list[str]:
+    low, high = row.fail_rate_interval
+    return [
+        row.profile,
+        row.player,
+        f"{row.failed}/{row.seeds}",
+        f"{row.fail_rate:.1%} ({low:.1%}-{high:.1%})",
+        f"{row.mean_underruns:.2f}",
+        "-" if row.voice_to_voice_p95_ms is None else span(row.voice_to_voice_p95_ms),
+        str(row.worst_seed) if row.failed else "-",
+        ", ".join(row.failing_kinds),
     ]
-    for row in rows:
-        low, high = row.fail_rate_interval
-        table.append(
-            (
-                printable(row.profile),
-                printable(row.player),
-                f"{row.failed}/{row.seeds}",
-                f"{row.fail_rate:.1%} ({low:.1%}-{high:.1%})",
-                f"{row.mean_underruns:.2f}",
-                "-" if row.voice_to_voice_p95_ms is None else span(row.voice_to_voice_p95_ms),
-                str(row.worst_seed) if row.failed else "-",
-                ", ".join(row.failing_kinds),
-            )
-        )
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip())
