@@ -18,7 +18,7 @@ _DEFAULT_LIMIT = 1000
 
 
 def _early(link: Link, key: str) -> Iterator[bool]:
-    """For each packet in turn, whether it skips the link's delay."""
+    """Yield, for each packet in turn, whether it skips the link's delay."""
     if link.reorder is None:
         yield from repeat(False)
         return
@@ -31,7 +31,7 @@ def _early(link: Link, key: str) -> Iterator[bool]:
 
 
 class Datagrams:
-    """One direction of one flow. Make it with `Profile.datagrams`."""
+    """Shapes one direction of one flow. Make it with `Profile.datagrams`."""
 
     def __init__(self, route: Route, seed: int) -> None:
         self._route = route
@@ -57,7 +57,7 @@ class Datagrams:
         self._free_ms = -inf
 
     def send(self, now_ms: float, size_bytes: int) -> tuple[float, ...]:
-        """When a datagram sent at `now_ms` arrives: never, once or twice. `now_ms` must not decrease."""
+        """Return when a datagram sent at `now_ms` arrives: never, once or twice. `now_ms` must not go back."""
         held_until_ms = self._held_until_ms
         while held_until_ms and held_until_ms[0] <= now_ms:
             heappop(held_until_ms)
@@ -81,6 +81,8 @@ class Datagrams:
             else:
                 at_ms += next(delays_ms)
         for delays, offset_ms in self._delay_traces:
+            if delays.drops(at_ms + offset_ms):
+                return None
             at_ms += delays.delay_ms(at_ms + offset_ms)
         horizon_ms = now_ms + HORIZON_MS
         if at_ms < horizon_ms and self._outages.upcoming(at_ms)[0] <= at_ms:

@@ -1,4 +1,4 @@
-"""Endless seeded draws: times from a distribution, and which packets an event befalls.
+"""Draws seeded random values: times from a distribution, and which packets are lost or doubled.
 
 Each source has a generator of its own, named by a key, so that no source disturbs another. Only text seeds
 and `Random.random` are used, which Python keeps the same from version to version.
@@ -11,7 +11,7 @@ from math import floor
 from operator import gt
 from random import Random
 
-from netem.link import Chance, FourState, GilbertElliott, Loss, Spread
+from netem.link import Chance, FourState, GilbertElliott, Loss, RandomTime
 
 _TABLE_SIZE = 4096
 
@@ -32,17 +32,18 @@ def _quantiles(distribution: str) -> list[float]:
 
 
 @lru_cache(maxsize=64)
-def table_ms(spread: Spread) -> list[float]:
-    """Equally likely values of `spread`."""
-    return [max(0.0, spread.mean_ms + spread.jitter_ms * value) for value in _quantiles(spread.distribution)]
+def table_ms(time: RandomTime) -> list[float]:
+    """Return a table of equally likely values of `time`."""
+    return [max(0.0, time.mean_ms + time.jitter_ms * value) for value in _quantiles(time.distribution)]
 
 
-def times_ms(spread: Spread, key: str) -> Iterator[float]:
-    return _varying_ms(spread, key) if spread.jitter_ms else repeat(spread.mean_ms)
+def times_ms(time: RandomTime, key: str) -> Iterator[float]:
+    """Yield times drawn from `time` without end. The same key gives the same times."""
+    return _varying_ms(time, key) if time.jitter_ms else repeat(time.mean_ms)
 
 
-def _varying_ms(spread: Spread, key: str) -> Iterator[float]:
-    draw, table, correlation = Random(key).random, table_ms(spread), spread.correlation
+def _varying_ms(time: RandomTime, key: str) -> Iterator[float]:
+    draw, table, correlation = Random(key).random, table_ms(time), time.correlation
     size = float(len(table))
     while True:
         value = table[floor(draw() * size)]
@@ -53,7 +54,7 @@ def _varying_ms(spread: Spread, key: str) -> Iterator[float]:
 
 
 def events(model: Loss, key: str) -> Iterator[bool]:
-    """For each packet in turn, whether the event befalls it."""
+    """Yield, for each packet in turn, whether the event happens to it."""
     if isinstance(model, Chance):
         if model.correlation:
             return _correlated(model, key)

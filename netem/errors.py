@@ -8,13 +8,13 @@ class ProfileError(ValueError):
 
 
 def quoted(text: object) -> str:
-    """Somebody's text, short and with no control character, for use in a message."""
+    """Quote somebody's text for a message, shortened and with control characters escaped."""
     text = str(text)
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or nothing if none is near."""
+    """Return a sentence that offers the nearest known word, or nothing if none is near."""
     from difflib import get_close_matches
 
     nearest = get_close_matches(word.lower()[:80], list(known), n=1)

@@ -1,4 +1,4 @@
-"""tc-netem's grammar, plus directions (`down`, `up`, `both`), `stall` and `outage`."""
+"""Parses tc-netem's grammar, plus directions (`down`, `up`, `both`), `stall` and `outage`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from netem.errors import ProfileError, quoted, suggestion
-from netem.link import Chance, FourState, GilbertElliott, Link, Loss, Rate, Slot, Spread, Stall
+from netem.link import Chance, FourState, GilbertElliott, Link, Loss, RandomTime, Rate, Slot, Stall
 from netem.words import Words
 
 _DISTRIBUTIONS = ("uniform", "normal", "pareto", "paretonormal")
@@ -16,10 +16,10 @@ _SHORTEST_SLOT_MS = 0.1
 _SHORTEST_PERIOD_MS = 10.0
 
 
-def _delay(words: Words) -> Spread:
+def _delay(words: Words) -> RandomTime:
     mean_ms = words.time_ms()
     jitter_ms = words.time_ms() if words.at_number() else 0.0
-    return Spread(mean_ms, jitter_ms, correlation=words.share(0.0))
+    return RandomTime(mean_ms, jitter_ms, correlation=words.share(0.0))
 
 
 def _distribution(words: Words) -> str:
@@ -68,12 +68,12 @@ def _range_ms(words: Words) -> tuple[float, float]:
 def _slot(words: Words) -> Slot | None:
     if words.accept("distribution", 1):
         name = _distribution(words)
-        wait = Spread(words.time_ms(), words.time_ms(), name)
+        wait = RandomTime(words.time_ms(), words.time_ms(), name)
         if not wait.jitter_ms:
             raise words.error("needs a jitter above 0 with a distribution.")
     else:
         min_ms, max_ms = _range_ms(words)
-        wait = Spread((min_ms + max_ms) / 2, (max_ms - min_ms) / 2)
+        wait = RandomTime((min_ms + max_ms) / 2, (max_ms - min_ms) / 2)
     packets = size_bytes = 0
     while True:
         if words.accept("packets", 1):
@@ -147,7 +147,7 @@ def _split(text: str) -> list[str]:
 
 
 def is_netem(text: str) -> bool:
-    """Whether `text` is meant as a netem string, right or wrong, and not as a name or a file."""
+    """Return whether `text` is meant as a netem string, valid or not, and not as a name or a file."""
     words = text.lower().split()
     if len(words) == 1:
         return words[0] in KEYWORDS
@@ -191,7 +191,7 @@ def _read(text: str, section: str) -> Iterator[tuple[str, str, object]]:
 
 
 def parse(both: str, down: str = "", up: str = "") -> tuple[Link, Link]:
-    """The downlink and the uplink that netem strings describe. A direction's own option wins."""
+    """Return the downlink and the uplink that netem strings describe. A direction's own option wins."""
     options: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
     stalls: dict[str, list[Stall]] = {section: [] for section in _SECTIONS}
     for section, option, value in chain(_read(both, "both"), _read(down, "down"), _read(up, "up")):

@@ -14,8 +14,8 @@ HORIZON_MS = 600_000.0
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
-    """A random time: `mean_ms` plus `jitter_ms` times a draw from the distribution, and never below 0."""
+class RandomTime:
+    """Describes a random time: `mean_ms` plus `jitter_ms` times a draw, and never below 0."""
 
     mean_ms: float
     jitter_ms: float = 0.0
@@ -25,7 +25,7 @@ class Spread:
 
 @dataclass(frozen=True, slots=True)
 class Chance:
-    """An event that befalls a share of the packets. A correlation bunches it and keeps the share."""
+    """Picks a share of the packets. A correlation picks them in runs, and keeps the share."""
 
     share: float
     correlation: float = 0.0
@@ -33,7 +33,7 @@ class Chance:
 
 @dataclass(frozen=True, slots=True)
 class GilbertElliott:
-    """Loss from a link that moves between a good and a bad state."""
+    """Describes the loss on a link that moves between a good and a bad state."""
 
     to_bad: float
     to_good: float
@@ -42,13 +42,14 @@ class GilbertElliott:
 
     @property
     def share(self) -> float:
+        """Return the share of packets that is lost in the long run."""
         bad = self.to_bad / (self.to_bad + self.to_good) if self.to_bad else 0.0
         return bad * self.loss_when_bad + (1 - bad) * self.loss_when_good
 
 
 @dataclass(frozen=True, slots=True)
 class FourState:
-    """netem's `loss state`: 1 is delivered, 2 delivered in a burst, 3 lost in a burst, 4 lost alone."""
+    """Describes netem's `loss state`: 1 is delivered, 2 delivered in a burst, 3 lost in one, 4 lost alone."""
 
     p13: float
     p31: float
@@ -58,6 +59,7 @@ class FourState:
 
     @property
     def share(self) -> float:
+        """Return the share of packets that is lost in the long run."""
         # Time in each state, relative to state 1. The floor stands in for a state that is never left.
         in_3 = self.p13 / max(self.p31, 1e-12)
         in_2 = in_3 * self.p32 / max(self.p23, 1e-12)
@@ -69,7 +71,7 @@ Loss = Chance | GilbertElliott | FourState
 
 @dataclass(frozen=True, slots=True)
 class Rate:
-    """A bottleneck, with the framing that it adds to each packet."""
+    """Describes a bottleneck, with the framing that it adds to each packet."""
 
     bps: float
     packet_overhead: int = 0
@@ -77,12 +79,14 @@ class Rate:
     cell_overhead: int = 0
 
     def packet_ms(self, size_bytes: int) -> float:
+        """Return how long one packet takes to send."""
         size_bytes = max(0, size_bytes + self.packet_overhead)
         if self.cell_bytes:
             size_bytes = -(-size_bytes // self.cell_bytes) * (self.cell_bytes + self.cell_overhead)
         return size_bytes * 8000 / self.bps
 
     def message_ms(self, size_bytes: int) -> float:
+        """Return how long a message takes to send as TCP segments."""
         full, rest = divmod(size_bytes, SEGMENT_BYTES)
         return full * self.packet_ms(SEGMENT_BYTES) + (self.packet_ms(rest) if rest else 0.0)
 
@@ -91,14 +95,14 @@ class Rate:
 class Slot:
     """Packets wait for the next slot and leave together. A limit of 0 is no limit."""
 
-    wait: Spread
+    wait: RandomTime
     packets: int = 0
     size_bytes: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Stall:
-    """Times at which nothing is delivered: once, periodically, or at random."""
+    """Describes the times at which nothing is delivered: once, periodically, or at random."""
 
     min_ms: float
     max_ms: float
@@ -110,15 +114,15 @@ class Stall:
 
     @property
     def share(self) -> float:
-        """The share of a long call that is spent stalled."""
+        """Return the share of a long call that is spent stalled."""
         return (self.min_ms + self.max_ms) / 2 / self.every_ms if self.every_ms else 0.0
 
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """The options of one netem string."""
+    """Holds the options that one netem string sets for one direction."""
 
-    delay: Spread | None = None
+    delay: RandomTime | None = None
     loss: Loss | None = None
     corrupt: Chance | None = None
     duplicate: Chance | None = None

@@ -1,4 +1,4 @@
-"""From what a user wrote to a profile: a name, a file, a netem string, or several joined by '+'."""
+"""Loads a profile from what a user wrote: a name, a file, a netem string, or several joined by '+'."""
 
 import os
 import re
@@ -14,12 +14,16 @@ _NAMED = Path(__file__).with_name("profiles")
 
 
 def profile_names() -> list[str]:
-    """The names of the bundled profiles."""
+    """Return the names of the bundled profiles."""
     return sorted(path.stem for path in _NAMED.glob("*.yaml"))
 
 
 def load_profile(spec: str, base: Path | None = None) -> Profile:
-    """Files are looked for relative to `base`, by default the working directory. A bundled name wins."""
+    """Load a profile from a name, a file, a netem string, or several of these joined by '+'.
+
+    Files are looked for relative to `base`, by default the working directory. A bundled name wins over a
+    file of that name. Raises ProfileError.
+    """
     spec, base = spec.strip(), base or Path()
     # A file's own name may hold a plus.
     pieces = [spec] if _file(spec, base) else [piece.strip() for piece in spec.split("+")]

@@ -1,4 +1,4 @@
-"""What a profile really does, found by sending traffic through its shapers."""
+"""Measures what a profile really does, by sending traffic through it."""
 
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -23,6 +23,8 @@ _DATAGRAM_BYTES = 120
 
 @dataclass(frozen=True)
 class StreamFigures:
+    """Holds what a profile did to an ordered stream in one direction."""
+
     message_bytes: int  # less than MESSAGE_BYTES where the link could not carry that
     delay_ms: dict[str, float]  # min, mean, p50, p95, p99 and max, one way, with every hold included
     gaps_per_minute: float  # from any cause: stalls, slots, resending
@@ -33,6 +35,8 @@ class StreamFigures:
 
 @dataclass(frozen=True)
 class DatagramFigures:
+    """Holds the loss that a profile caused to datagrams in one direction."""
+
     loss_rate: float
     mean_loss_burst: float | None  # packets
 
@@ -46,6 +50,7 @@ def _calls(profile: Profile, count: int) -> tuple[range, float]:
 
 
 def measure_stream(profile: Profile, direction: Direction) -> StreamFigures:
+    """Measure delay, stalls and rate by sending a voice agent's traffic on a virtual clock."""
     rate_bps = profile.rate_bps(direction)
     size_bytes = MESSAGE_BYTES
     if rate_bps is not None:
@@ -82,6 +87,7 @@ def measure_stream(profile: Profile, direction: Direction) -> StreamFigures:
 
 
 def measure_datagrams(profile: Profile, direction: Direction) -> DatagramFigures:
+    """Measure loss by sending small packets on a virtual clock."""
     seeds, call_ms = _calls(profile, _CALLS)
     count = int(call_ms / _DATAGRAM_SPACING_MS)
     bursts: list[int] = []

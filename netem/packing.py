@@ -1,4 +1,4 @@
-"""Columns of whole numbers in a profile: a plain list when short, else base64 of zlib of their text."""
+"""Stores a trace's lists of whole numbers compactly in a profile file."""
 
 import base64
 import zlib
@@ -12,6 +12,7 @@ _LARGEST_VALUE = 2**31
 
 
 def pack(numbers: Sequence[int]) -> list[int] | str:
+    """Return a short list as it is, and a long one as base64 of its zlib-compressed text."""
     if len(numbers) <= _LONGEST_PLAIN:
         return list(numbers)
     text = " ".join(map(str, numbers)).encode()
@@ -21,6 +22,7 @@ def pack(numbers: Sequence[int]) -> list[int] | str:
 
 
 def unpack(column: object) -> list[int]:
+    """Return the numbers that `pack` stored, or raise ProfileError."""
     if isinstance(column, str):
         inflater = zlib.decompressobj()
         try:

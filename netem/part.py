@@ -1,4 +1,4 @@
-"""One part of a profile: the content of a profile file, checked."""
+"""Checks the content of a profile file, which is one part of a profile."""
 
 from collections.abc import Collection
 from copy import deepcopy
@@ -17,13 +17,15 @@ _TEXT_KEYS = ("description", "source", "chosen", "both", "down", "up")
 
 @dataclass(frozen=True)
 class Part:
+    """Holds one profile file or netem string, both as written and as parsed."""
+
     data: dict[str, Any] = field(hash=False)  # as written, less `format`
     links: dict[Direction, Link] = field(compare=False, repr=False)
     traces: dict[Direction, Trace] = field(compare=False, repr=False)
 
 
 def check_format(data: object) -> dict[str, Any]:
-    """`data` less its `format`, if that is one that we read."""
+    """Return `data` without its `format` key, or raise ProfileError if we cannot read that format."""
     if not isinstance(data, dict):
         raise ProfileError("expected keys and values, beginning with 'format: 1'.")
     version = data.get("format")
@@ -35,6 +37,7 @@ def check_format(data: object) -> dict[str, Any]:
 
 
 def check_keys(data: object, known: Collection[str], what: str) -> dict[str, Any]:
+    """Return `data` if it is a mapping with known keys only, or raise ProfileError."""
     if not isinstance(data, dict):
         raise ProfileError(f"{what} must hold the keys {', '.join(known)}.")
     for key in data:
@@ -58,6 +61,7 @@ def _trace(data: object, direction: Direction) -> Trace:
 
 
 def read_part(data: object) -> Part:
+    """Check and parse the content of a profile file, or raise ProfileError."""
     given = check_keys(data, (*_TEXT_KEYS, "traces"), "a profile")
     given = {key: value for key, value in given.items() if value is not None}
     for key in _TEXT_KEYS:

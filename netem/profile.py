@@ -1,4 +1,4 @@
-"""A profile: parts that lie one after another on the path. It is a value, and holds no state."""
+"""A profile is one or more parts that lie one after another on the path. It holds no state."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -36,7 +36,10 @@ def _slot_limits_bps(route: Route) -> Iterator[float]:
 
 @dataclass(frozen=True)
 class Profile:
-    """`down` runs from the agent to the caller. The same seed gives the same network, on any machine."""
+    """Describes a network, where `down` runs from the agent to the caller.
+
+    The same seed gives the same network on any machine.
+    """
 
     name: str
     _parts: tuple[Part, ...]
@@ -47,22 +50,24 @@ class Profile:
 
     @property
     def shapes(self) -> bool:
-        """False if everything arrives the moment that it is sent."""
+        """Return False if everything arrives the moment that it is sent."""
         return any(part.traces or any(map(_shapes, part.links.values())) for part in self._parts)
 
     def stream(self, direction: Direction, seed: int) -> Stream:
+        """Make a shaper for one direction of an ordered, reliable connection, such as a WebSocket."""
         return Stream(self._routes[direction], seed)
 
     def datagrams(self, direction: Direction, seed: int) -> Datagrams:
+        """Make a shaper for one direction of a flow of datagrams, such as RTP."""
         return Datagrams(self._routes[direction], seed)
 
     def stalls(self, direction: Direction, seed: int, until_ms: float) -> list[tuple[float, float]]:
-        """The start and end of each stall that begins before `until_ms`. Nothing arrives inside one."""
+        """Return the start and end of each stall that begins before `until_ms`. Nothing arrives in one."""
         schedule = self._routes[direction].stalls(seed)
         return list(takewhile(lambda window: window[0] < until_ms, schedule))
 
     def rate_bps(self, direction: Direction) -> float | None:
-        """What a full stream carries in the long run, less the time stalled. None is unlimited."""
+        """Return what a full stream carries in the long run, stalls included. None is unlimited."""
         route = self._routes[direction]
         limits_bps = [trace.mean_bps for trace, _ in route.traces(0, CapacityTrace)]
         limits_bps += _slot_limits_bps(route)
@@ -73,12 +78,12 @@ class Profile:
         return min(limits_bps, default=None)
 
     def to_dict(self) -> dict[str, Any]:
-        """The whole profile, traces included, ready for JSON."""
+        """Return the whole profile, traces included, ready for JSON."""
         return {"format": FORMAT, "name": self.name, "parts": [deepcopy(part.data) for part in self._parts]}
 
     @classmethod
     def from_dict(cls, data: object) -> Self:
-        """The inverse of `to_dict`. It checks everything and reads no file."""
+        """Rebuild a profile from `to_dict`. It checks everything and reads no file."""
         try:
             given = check_keys(check_format(data), ("name", "parts"), "a saved profile")
             name, parts = given.get("name"), given.get("parts")

@@ -1,4 +1,4 @@
-"""One direction of a whole profile: every part's sources of delay, loss and stalls, ready for any seed."""
+"""Gathers the delay, loss and stalls that all parts of a profile cause in one direction."""
 
 from collections.abc import Iterator, Sequence
 from math import prod
@@ -16,6 +16,8 @@ _Kind = TypeVar("_Kind", CapacityTrace, DelayTrace)
 
 
 class Route:
+    """Holds one direction of a profile, and makes its random sources for any seed."""
+
     def __init__(self, parts: Sequence[Part], direction: Direction) -> None:
         self._direction = direction
         self.links = [part.links[direction] for part in parts]
@@ -46,21 +48,22 @@ class Route:
         self._recordings = [part.traces for part in parts if part.traces]
 
     def key(self, seed: int, source: str, number: int = 0) -> str:
-        """The seed of one source of chance."""
+        """Return the text that seeds one random source."""
         return f"{seed:x}{self._salt}/{self._direction}/{source}/{number}"
 
     def losses(self, seed: int) -> Iterator[bool] | None:
-        """For each packet in turn, whether it is lost. None if none can be."""
+        """Return, for each packet in turn, whether it is lost, or None if none can be."""
         sources = [events(model, self.key(seed, "loss", n)) for n, model in enumerate(self._losses)]
         if len(sources) > 1:
             return map(any, zip(*sources, strict=True))
         return sources[0] if sources else None
 
     def slots(self, seed: int) -> list[Slots]:
+        """Make a schedule for each `slot` option."""
         return [Slots(slot, self.key(seed, "slot", n)) for n, slot in enumerate(self._slots)]
 
     def traces(self, seed: int, kind: type[_Kind]) -> list[tuple[_Kind, float]]:
-        """Each trace of one kind, and how far into it the call begins."""
+        """Return each trace of one kind, and how far into it the call begins."""
         found = []
         for number, recording in enumerate(self._recordings):
             if isinstance(trace := recording.get(self._direction), kind):
@@ -72,13 +75,15 @@ class Route:
         return found
 
     def stalls(self, seed: int, dropping_only: bool = False) -> Iterator[Window]:
+        """Yield the stalls in order. `dropping_only` keeps just the `outage` options that lose datagrams."""
         schedules = [
             windows(stall, f"{seed:x}{self._salt}/{name}")
             for stall, name in self._stalls
             if stall.drops or not dropping_only
         ]
-        if not self._recordings and len(schedules) < 2:
+        if (dropping_only or not self._recordings) and len(schedules) < 2:
             return schedules[0] if schedules else iter(())
-        for trace, offset_ms in (*self.traces(seed, CapacityTrace), *self.traces(seed, DelayTrace)):
-            schedules.append(trace.windows(offset_ms, dropping_only))
+        if not dropping_only:
+            for trace, offset_ms in (*self.traces(seed, CapacityTrace), *self.traces(seed, DelayTrace)):
+                schedules.append(trace.windows(offset_ms))
         return union(schedules)

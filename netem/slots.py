@@ -1,4 +1,4 @@
-"""Clumped arrival: packets wait for the next slot. Slot times depend on the seed alone."""
+"""Makes packets arrive in clumps, by holding them for the next slot."""
 
 from bisect import bisect_left
 from math import inf
@@ -9,6 +9,8 @@ from netem.link import HORIZON_MS, SEGMENT_BYTES, Slot
 
 
 class Slots:
+    """Schedules the slots of one `slot` option. Their times depend on the seed alone."""
+
     def __init__(self, slot: Slot, key: str) -> None:
         self._waits_ms = times_ms(slot.wait, key)
         self._limited = bool(slot.packets or slot.size_bytes)
@@ -19,7 +21,7 @@ class Slots:
         self._last_message_ms = -inf
 
     def packet(self, now_ms: float, due_ms: float, size_bytes: int) -> float:
-        """When a packet that is ready at `due_ms` leaves. No later packet is ready before `now_ms`."""
+        """Return when a packet that is ready at `due_ms` leaves. No later one is ready before `now_ms`."""
         opens_ms, rooms = self._opens_ms, self._rooms
         while opens_ms[-1] < now_ms:
             opens_ms[:] = (opens_ms[-1] + next(self._waits_ms),)
@@ -42,7 +44,7 @@ class Slots:
         return due_ms
 
     def message(self, now_ms: float, due_ms: float, size_bytes: int) -> float:
-        """When the last segment of a message leaves. Messages keep their order."""
+        """Return when the last segment of a message leaves. Messages keep their order."""
         if due_ms <= self._last_message_ms:
             due_ms = self._last_message_ms
             if not self._limited:

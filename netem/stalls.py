@@ -1,4 +1,4 @@
-"""When a link delivers nothing. A schedule depends on the seed alone, never on the traffic."""
+"""Schedules the times at which a link delivers nothing. They depend on the seed, never on the traffic."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -12,6 +12,7 @@ Window = tuple[float, float]  # start_ms, end_ms; delivery at either edge is all
 
 
 def windows(stall: Stall, key: str) -> Iterator[Window]:
+    """Yield the start and end of each stall that one `stall` or `outage` option causes."""
     draw = Random(key).random
     every_ms = stall.every_ms or inf
     mean_clear_ms = every_ms - (stall.min_ms + stall.max_ms) / 2
@@ -30,7 +31,7 @@ def windows(stall: Stall, key: str) -> Iterator[Window]:
 
 
 def union(schedules: Iterable[Iterator[Window]]) -> Iterator[Window]:
-    """One schedule, in which overlapping windows are joined."""
+    """Merge schedules into one, in which overlapping windows are joined."""
     start_ms = end_ms = 0.0
     for next_start_ms, next_end_ms in merge(*schedules):
         # Schedules can cover all time between them, so a joined window has to end somewhere.
@@ -58,7 +59,7 @@ class Stalls:
             del self._starts_ms[:past], self._ends_ms[:past]
 
     def upcoming(self, at_ms: float) -> Window:
-        """The window that holds `at_ms`, or else the next one."""
+        """Return the window that holds `at_ms`, or else the next one."""
         while not self._ends_ms or self._ends_ms[-1] <= at_ms:
             start_ms, end_ms = next(self._schedule, (inf, inf))
             self._starts_ms.append(start_ms)
@@ -67,12 +68,12 @@ class Stalls:
         return self._starts_ms[index], self._ends_ms[index]
 
     def release(self, at_ms: float) -> float:
-        """The first moment from `at_ms` on at which the link delivers."""
+        """Return the first moment from `at_ms` on at which the link delivers."""
         start_ms, end_ms = self.upcoming(at_ms)
         return end_ms if start_ms < at_ms else at_ms
 
     def finish(self, at_ms: float, work_ms: float) -> float:
-        """When sending that begins at `at_ms` ends, if it takes `work_ms` and pauses for every stall."""
+        """Return when sending that begins at `at_ms` ends, if it takes `work_ms` and pauses for stalls."""
         horizon_ms = at_ms + HORIZON_MS
         while at_ms < horizon_ms:
             start_ms, end_ms = self.upcoming(at_ms)

@@ -24,7 +24,7 @@ _LOOKAHEAD = range(1, 129)
 
 
 class Stream:
-    """One direction of one connection. Make it with `Profile.stream`."""
+    """Shapes one direction of one connection. Make it with `Profile.stream`."""
 
     def __init__(self, route: Route, seed: int) -> None:
         self._route, self._seed = route, seed
@@ -49,7 +49,7 @@ class Stream:
         self._delivered_ms = -inf
 
     def send(self, now_ms: float, size_bytes: int) -> float:
-        """When a message sent at `now_ms` arrives. `now_ms` must not decrease; the result never does."""
+        """Return when a message sent at `now_ms` arrives. `now_ms` must not go back; the result never does."""
         # Seed sweeps spend their time here, so the common case makes no call of its own.
         at_ms = now_ms + self._fixed_ms
         if self._varying_ms is not None:

@@ -1,4 +1,4 @@
-"""Recorded networks, played in a loop. A trace is a row of spans in whole milliseconds, each with a value."""
+"""Plays recorded networks in a loop. A trace is a list of spans in whole milliseconds, each with a value."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,8 @@ PACKET_BYTES = 1500
 STALL_MS = 100
 # The value of a span in which everything was lost.
 OUTAGE = -1
+# Delays on the two sides of an outage that differ by less than this show jitter, and no queue.
+_JITTER_MS = 50
 
 
 class _Loop:
@@ -21,11 +23,10 @@ class _Loop:
         self.edges_ms = list(accumulate(spans_ms, initial=0.0))
         self.length_ms = self.edges_ms[-1]
         self.gaps: list[Window] = []
-        self.outages: list[Window] = []  # the gaps that lose datagrams
 
-    def windows(self, offset_ms: float, outages_only: bool) -> Iterator[Window]:
-        """The gaps on the clock of a call that begins `offset_ms` into the trace."""
-        gaps = self.outages if outages_only else self.gaps
+    def windows(self, offset_ms: float) -> Iterator[Window]:
+        """Yield the gaps on the clock of a call that begins `offset_ms` into the trace."""
+        gaps = self.gaps
         if not gaps:
             return
         # A gap can reach from one lap into the next.
@@ -36,7 +37,7 @@ class _Loop:
 
 
 class CapacityTrace(_Loop):
-    """How many 1500-byte packets the link could carry in each span. Unused capacity is lost."""
+    """Says how many 1500-byte packets the link could carry in each span. Unused capacity is lost."""
 
     def __init__(self, spans_ms: Sequence[int], packets: Sequence[int]) -> None:
         super().__init__(spans_ms, packets)
@@ -51,7 +52,7 @@ class CapacityTrace(_Loop):
         ]
 
     def finish(self, at_ms: float, size_bytes: int) -> float:
-        """When sending that begins at `at_ms`, on the trace's clock, ends."""
+        """Return when sending that begins at `at_ms` ends. Both times are on the trace's clock."""
         edges_ms, carried = self.edges_ms, self._carried
         lap, within_ms = divmod(at_ms, self.length_ms)
         end = bisect_right(edges_ms, within_ms)
@@ -66,28 +67,42 @@ class CapacityTrace(_Loop):
 
 
 class DelayTrace(_Loop):
-    """How much later than the quickest a packet sent in each span arrived."""
+    """Says how much later than the quickest packet one that was sent in each span arrived."""
 
     def __init__(self, spans_ms: Sequence[int], delays_ms: Sequence[int]) -> None:
         super().__init__(spans_ms, delays_ms)
         if min(delays_ms) < OUTAGE or max(delays_ms) == OUTAGE:
             raise ProfileError("needs delays of 0 or more, or -1 for an outage, and not only outages.")
-        # An outage keeps the delay before it; its window does the holding.
-        last_ms = next(value for value in reversed(delays_ms) if value != OUTAGE)
-        self._delays_ms = [last_ms := last_ms if value == OUTAGE else value for value in delays_ms]
-        # `reach_ms` is the latest arrival so far, beginning with what the lap before leaves behind.
-        reach_ms = max(map(float.__add__, self.edges_ms[1:], self._delays_ms)) - self.length_ms
-        for index, delay_ms in enumerate(self._delays_ms):
-            first_ms, final_ms = self.edges_ms[index] + delay_ms, self.edges_ms[index + 1] + delay_ms
-            if delays_ms[index] == OUTAGE and final_ms > reach_ms:
-                self.gaps.append((reach_ms, final_ms))
-                self.outages.append((reach_ms, final_ms))
-            elif first_ms - reach_ms >= STALL_MS:
-                self.gaps.append((reach_ms, first_ms))
-            reach_ms = max(reach_ms, final_ms)
+        self._outages = [value == OUTAGE for value in delays_ms]
+        before_ms, after_ms = _fill_outages(delays_ms), _fill_outages(delays_ms[::-1])[::-1]
+        after_ms = [b if abs(a - b) < _JITTER_MS else a for b, a in zip(before_ms, after_ms, strict=True)]
+        # A queue on one side of an outage has drained by the other side. Its gap does the holding.
+        self._delays_ms = list(map(min, before_ms, after_ms))
+        # When the last of each span has arrived. An outage lasts until the first packet after it arrives.
+        finals_ms = list(map(float.__add__, self.edges_ms[1:], after_ms))
+        latest_ms = max(finals_ms) - self.length_ms  # what the lap before leaves behind
+        for index, final_ms in enumerate(finals_ms):
+            if self._outages[index]:
+                # Losses behind a full queue belong to the stall that filled it, which is already counted.
+                if final_ms - latest_ms >= min(STALL_MS, spans_ms[index] / 2):
+                    self.gaps.append((latest_ms, final_ms))
+            elif (first_ms := self.edges_ms[index] + delays_ms[index]) - latest_ms >= STALL_MS:
+                self.gaps.append((latest_ms, first_ms))
+            latest_ms = max(latest_ms, final_ms)
 
     def delay_ms(self, at_ms: float) -> float:
+        """Return the extra delay of what is sent at `at_ms`, on the trace's clock."""
         return self._delays_ms[bisect_right(self.edges_ms, at_ms % self.length_ms) - 1]
+
+    def drops(self, at_ms: float) -> bool:
+        """Return whether a datagram that is sent at `at_ms`, on the trace's clock, is lost in an outage."""
+        return self._outages[bisect_right(self.edges_ms, at_ms % self.length_ms) - 1]
+
+
+def _fill_outages(delays_ms: Sequence[int]) -> list[int]:
+    """Give each outage the last delay before it. The trace loops, so the first may take it from the end."""
+    last_ms = next(value for value in reversed(delays_ms) if value != OUTAGE)
+    return [last_ms := last_ms if value == OUTAGE else value for value in delays_ms]
 
 
 Trace = CapacityTrace | DelayTrace

@@ -1,4 +1,4 @@
-"""A cursor over the words of a netem string, which reads tc's units."""
+"""Reads the words of a netem string one at a time, with tc's units."""
 
 import re
 
@@ -32,7 +32,7 @@ _BYTES = {"": 1, "b": 1} | {
 
 
 class Words:
-    """Each reader takes one word, and names the current option if the word is missing or wrong."""
+    """Takes one word at a time. If it is missing or wrong, the error names the current option."""
 
     def __init__(self, words: list[str], option: str = "") -> None:
         self._ahead = words[::-1]
@@ -42,9 +42,11 @@ class Words:
         return bool(self._ahead)
 
     def error(self, problem: str) -> ProfileError:
+        """Make an error that names the current option."""
         return ProfileError(f"'{self.option}' {problem}")
 
     def take(self, wanted: str) -> str:
+        """Take the next word. `wanted` says what it should be, for the error if there is none."""
         if not self._ahead:
             raise self.error(f"needs {wanted}.")
         return self._ahead.pop()
@@ -58,6 +60,7 @@ class Words:
         return True
 
     def at_number(self) -> bool:
+        """Return whether the next word begins like a number."""
         return bool(self._ahead and _NUMERIC.match(self._ahead[-1]))
 
     def _quantity(self, wanted: str) -> tuple[float, str, str]:
@@ -68,6 +71,7 @@ class Words:
         return float(match[1] + (match[2] or "")), match[3], word
 
     def time_ms(self) -> float:
+        """Take a time with its unit, such as 120ms."""
         value, unit, word = self._quantity("a time such as 120ms")
         if not unit:
             if value:
@@ -83,7 +87,7 @@ class Words:
         return value * _MS[unit]
 
     def share(self, default: float | None = None) -> float:
-        """A percentage, as a share of 1. With a default, it may be left out."""
+        """Take a percentage and return it as a share of 1. With a default, it may be left out."""
         if default is not None and not self.at_number():
             return default
         value, unit, word = self._quantity("a percentage such as 1%")
@@ -92,6 +96,7 @@ class Words:
         return value / 100
 
     def bps(self) -> float:
+        """Take a rate such as 1mbit, and return it in bits a second."""
         value, unit, word = self._quantity("a rate such as 1mbit")
         if unit == "%":
             raise self.error("cannot be a percentage, since there is no device. Give a rate such as 1mbit.")
@@ -100,12 +105,14 @@ class Words:
         return value * _BPS[unit]
 
     def size_bytes(self) -> int:
+        """Take a size such as 64kb."""
         value, unit, word = self._quantity("a size such as 64kb")
         if unit not in _BYTES or value * _BYTES[unit] > 2**40:
             raise self.error(f"needs a size such as 1500 or 64kb, not {quoted(word)}.")
         return int(value * _BYTES[unit])
 
     def integer(self, least: int = 0, most: int = 2**32) -> int:
+        """Take a whole number from `least` to `most`."""
         word = self.take("a whole number")
         if not re.fullmatch(r"-?\d{1,20}", word, re.ASCII) or not least <= int(word) <= most:
             raise self.error(f"needs a whole number from {least} to {most}, not {quoted(word)}.")

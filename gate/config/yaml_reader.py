@@ -65,8 +65,6 @@ class YamlReader:
         if len(data) > MAX_BYTES:
             raise InputError(f"{self.path} is over {MAX_BYTES >> 20} MiB, far more than any scenario needs")
         text = decode(data)
-        if "\ufffd" in text and b"\0" not in data:
-            text = data.decode("cp1252", "replace")  # as Notepad and Excel used to save
         # Pasted from a web page or a word processor, the spaces that give YAML its shape may not be spaces.
         return re.sub(r"(?m)^[ \xa0]*(?:-\xa0)?|:\xa0", lambda match: match[0].replace("\xa0", " "), text)
 

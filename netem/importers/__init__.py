@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from netem.errors import ProfileError
 from netem.importers.capture import is_capture
@@ -14,11 +14,12 @@ from netem.importers.rtp import read_rtp
 from netem.importers.run import is_run, read_run
 from netem.packing import pack
 from netem.part import FORMAT, read_part
-from netem.text import decode
+from netem.text import CONSOLE_CODE_PAGES, decode
 
 __all__ = ["Imported", "import_recording"]
 
 _ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh")
+_HEAD_BYTES = 4096
 _DESCRIPTIONS = {
     "mahimahi": "a mahimahi trace",
     "ping": "ping output",
@@ -30,6 +31,8 @@ _DESCRIPTIONS = {
 
 @dataclass(frozen=True)
 class Imported:
+    """Holds a profile that was made from a recording, and what to tell the user about it."""
+
     kind: str  # mahimahi, ping, rtp, har or run
     summary: str
     figures: dict[str, float]  # of the recording itself; which ones depends on the kind
@@ -37,21 +40,24 @@ class Imported:
     content: dict[str, Any]  # of the profile file
 
     def to_yaml(self) -> str:
+        """Return the text of the profile file."""
         import yaml
 
         return yaml.safe_dump(self.content, sort_keys=False, default_flow_style=None, width=100)
 
 
-def _recognise(data: bytes, interval_ms: float | None, stream: int | None) -> Recording:
+def _recognise(file: BinaryIO, interval_ms: float | None, stream: int | None) -> Recording:
+    head = file.read(_HEAD_BYTES)
+    if is_har(head):
+        return read_har(head, file)
+    data = head + file.read()
     if is_capture(data):
         return read_rtp(data, stream)
     if data.startswith(_ARCHIVES):
         raise ProfileError("it is compressed. Unpack it first.")
-    text = decode(data)
+    text = decode(data, CONSOLE_CODE_PAGES)
     if not text.strip():
         raise ProfileError("it is empty.")
-    if is_har(text):
-        return read_har(text)
     if is_run(text):
         return read_run(text)
     if is_mahimahi(text):
@@ -59,8 +65,8 @@ def _recognise(data: bytes, interval_ms: float | None, stream: int | None) -> Re
     if is_ping(text):
         return read_ping(text, interval_ms)
     raise ProfileError(
-        "not a recording that can be imported: a mahimahi trace (one whole number a line), ping output, "
-        "a pcap or pcapng capture, a HAR, or a playgate run."
+        "not a recording that can be imported: a mahimahi trace (one whole number a line), the output of "
+        "ping or psping, a pcap or pcapng capture, a HAR, or a playgate run."
     )
 
 
@@ -68,7 +74,8 @@ def _read(path: Path, interval_ms: float | None = None, stream: int | None = Non
     try:
         if path.is_dir():
             path /= "timeline.jsonl"
-        recording = _recognise(path.read_bytes(), interval_ms, stream)
+        with path.open("rb") as file:
+            recording = _recognise(file, interval_ms, stream)
         if max(max(column) for column in recording.trace.values()) >= 2**31:
             raise ProfileError("its times are weeks apart, so it is damaged.")
         return recording

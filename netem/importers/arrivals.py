@@ -1,9 +1,9 @@
-"""Finds the network in the arrival times of a paced stream, when nobody noted the sending times.
+"""Finds the network in the arrival times of a paced stream, whose sending times are unknown.
 
-A chunk's lag is its arrival less its place in the stream. A stall raises the lag, and then the backlog
-arrives in a rush and the lag falls again. A sender that pauses, or is slow, raises it for good; one that runs
-ahead lowers it for good. So only the bumps are the network's: the floor beneath a chunk is the higher of the
-lowest lag before it and the lowest lag after it. That also takes out the drift between the two clocks.
+A chunk's lag is its arrival time minus its place in the stream. A stall raises the lag, and then the backlog
+arrives at once and the lag falls again. A sender that pauses or is slow raises it for good, and one that runs
+ahead lowers it for good. So only a rise that falls again is the network's. It is measured from a floor: the
+higher of the lowest lag before the chunk and the lowest lag after it. That also removes clock drift.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from netem.errors import ProfileError
 from netem.importers.recording import Recording
-from netem.importers.samples import Sample, build, unwrap
+from netem.importers.samples import Sample, trace_and_loss, unwrap
 from netem.traces import STALL_MS
 
 # A sender that gains this much on real time, mostly in bursts, leaves gaps of its own making.
@@ -23,6 +23,8 @@ _CATCH_UP = 4
 
 
 class Chunk(NamedTuple):
+    """Holds the timing of one received piece of audio."""
+
     arrived_ms: float
     media_ms: float  # its place in the stream, from any origin
     duration_ms: float
@@ -30,17 +32,18 @@ class Chunk(NamedTuple):
 
     @property
     def lag_ms(self) -> float:
+        """Return how long after its place in the stream the chunk arrived."""
         return self.arrived_ms - self.media_ms
 
 
 def end_to_end(pieces: Sequence[tuple[float, float]]) -> list[Chunk]:
-    """Chunks from arrivals and durations, for a stream in which each follows the last."""
+    """Make chunks from arrivals and durations, for a stream in which each follows the last."""
     places_ms = accumulate((duration_ms for _, duration_ms in pieces), initial=0.0)
     return [Chunk(at_ms, place_ms, ms) for (at_ms, ms), place_ms in zip(pieces, places_ms, strict=False)]
 
 
 def numbered(packets: Sequence[tuple[int, float, float | None]]) -> list[Chunk]:
-    """Chunks from RTP's sequence numbers, arrivals and media times, given in order of arrival.
+    """Make chunks from RTP's sequence numbers, arrivals and media times, given in order of arrival.
 
     A packet with no media time, such as a key press, uses up a number and tells nothing of the timing.
     """
@@ -65,28 +68,28 @@ def numbered(packets: Sequence[tuple[int, float, float | None]]) -> list[Chunk]:
     return chunks
 
 
-def _rushed(earlier: Chunk, later: Chunk) -> bool:
+def _in_burst(earlier: Chunk, later: Chunk) -> bool:
     return later.arrived_ms - earlier.arrived_ms < earlier.duration_ms / 2
 
 
 def _paced(chunks: Sequence[Chunk]) -> bool:
-    return sum(_rushed(*pair) for pair in pairwise(chunks)) < len(chunks) / 2
+    return sum(_in_burst(*pair) for pair in pairwise(chunks)) < len(chunks) / 2
 
 
-def _final_rush(chunks: Sequence[Chunk]) -> int | None:
+def _final_burst(chunks: Sequence[Chunk]) -> int | None:
     """Where a backlog begins that the stream ends in, before it could show that it catches up."""
     index = len(chunks) - 1
-    while index and _rushed(chunks[index - 1], chunks[index]):
+    while index and _in_burst(chunks[index - 1], chunks[index]):
         index -= 1
     return index if 0 < index < len(chunks) - 1 and _paced(chunks[:index]) else None
 
 
 def _between_pauses(chunks: Sequence[Chunk]) -> Iterator[Sequence[Chunk]]:
     """Cut the stream wherever the sender paused."""
-    start, final_rush = 0, _final_rush(chunks)
+    start, final_burst = 0, _final_burst(chunks)
     for index in range(1, len(chunks)):
         jump_ms = chunks[index].lag_ms - chunks[index - 1].lag_ms
-        if jump_ms < STALL_MS or index == final_rush:
+        if jump_ms < STALL_MS or index == final_burst:
             continue
         deadline_ms = chunks[index].arrived_ms + _CATCH_UP * jump_ms
         goal_ms = chunks[index].lag_ms - jump_ms / 2
@@ -105,8 +108,8 @@ def _samples(chunks: Sequence[Chunk]) -> Iterator[Sample]:
     lags_ms = [chunk.lag_ms for chunk in chunks]
     if lags_ms[0] - min(lags_ms) > _FAR_AHEAD_MS and not _paced(chunks):
         return
-    final_rush = _final_rush(chunks)
-    end_ms = lags_ms[final_rush - 1] if final_rush else lags_ms[-1]
+    final_burst = _final_burst(chunks)
+    end_ms = lags_ms[final_burst - 1] if final_burst else lags_ms[-1]
     after_ms = list(accumulate(reversed(lags_ms), min, initial=end_ms))[:0:-1]
     floors_ms = list(map(max, accumulate(lags_ms, min), after_ms))
     for index, chunk in enumerate(chunks):
@@ -118,14 +121,14 @@ def _samples(chunks: Sequence[Chunk]) -> Iterator[Sample]:
 
 
 def read_arrivals(kind: str, what: str, replies: Sequence[Sequence[Chunk]]) -> Recording:
-    """A recording of the times within `replies`, laid end to end. `what` names the chunks."""
+    """Read the network from the times within `replies`, laid end to end. `what` names the chunks."""
     replies = [reply for reply in replies if reply]
     chunks = [chunk for reply in replies for chunk in reply]
     if len(chunks) < 2:
         raise ProfileError(f"it holds too few {what} to show anything of the network.")
     stretches = [stretch for reply in replies for stretch in _between_pauses(reply)]
     samples = [sample for stretch in stretches for sample in _samples(stretch)]
-    trace, loss = build(samples or [Sample(1, 0)], bursts=True)
+    trace, loss = trace_and_loss(samples or [Sample(1, 0)], bursts=True)
     lost = sum(chunk.lost_after for chunk in chunks)
     gaps_ms = [b - a for reply in replies for a, b in pairwise(sorted(c.arrived_ms for c in reply))] or [0.0]
     chunk_ms = median(chunk.duration_ms for chunk in chunks)
@@ -156,5 +159,5 @@ def read_arrivals(kind: str, what: str, replies: Sequence[Sequence[Chunk]]) -> R
         recording.source += (
             f" Gaps with no backlog behind them were left out as the sender's pauses: {pauses}."
         )
-    recording.warn_if_thin(chunk_ms)
+    recording.warn_if_short_or_coarse(chunk_ms)
     return recording

@@ -1,4 +1,4 @@
-"""The UDP datagrams in a pcap or pcapng file."""
+"""Reads the UDP datagrams in a pcap or pcapng file."""
 
 import struct
 from collections.abc import Iterator
@@ -22,12 +22,16 @@ _Frame = tuple[float, int, bytes]  # arrived_ms, link type, data
 
 
 class Datagram(NamedTuple):
+    """Holds one captured UDP datagram. `flow` is its source address and port, then its destination's."""
+
     arrived_ms: float
     flow: tuple[object, ...]
     payload: bytes
+    ttl: int = 0  # or IPv6's hop limit
 
 
 def is_capture(data: bytes) -> bool:
+    """Return whether a file that begins with these bytes is a pcap or pcapng capture."""
     return data[:4] in _PCAP or data[:4] == _PCAPNG
 
 
@@ -80,7 +84,7 @@ def _pcapng_frames(data: bytes) -> Iterator[_Frame]:
 
 
 def datagrams(data: bytes) -> Iterator[Datagram]:
-    """A last packet that is cut off is left out."""
+    """Yield the capture's UDP datagrams. A last packet that is cut off is left out."""
     import dpkt
 
     readable, unknown = False, None
@@ -99,7 +103,8 @@ def datagrams(data: bytes) -> Iterator[Datagram]:
             continue
         udp = getattr(packet, "data", None)
         if isinstance(udp, dpkt.udp.UDP):
-            yield Datagram(arrived_ms, (packet.src, udp.sport, packet.dst, udp.dport), bytes(udp.data))
+            ttl = packet.hlim if isinstance(packet, dpkt.ip6.IP6) else packet.ttl
+            yield Datagram(arrived_ms, (packet.src, udp.sport, packet.dst, udp.dport), bytes(udp.data), ttl)
     if unknown is not None and not readable:
         raise ProfileError(
             f"the capture has link type {unknown}, which cannot be read. "

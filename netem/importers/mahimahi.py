@@ -1,4 +1,4 @@
-"""mahimahi traces: each line is a millisecond at which one 1500-byte packet may pass."""
+"""Reads mahimahi traces, in which each line is a millisecond at which one 1500-byte packet may pass."""
 
 from collections import Counter
 from itertools import pairwise
@@ -21,6 +21,7 @@ def _is_time(line: str) -> bool:
 
 
 def is_mahimahi(text: str) -> bool:
+    """Return whether the text is mostly whole numbers, one a line."""
     lines = [line.strip() for line in text[:4000].split("\n") if line.strip() and line[0] != "#"]
     numbers = sum(map(_is_time, lines))
     return numbers > 0 and (numbers >= len(lines) / 2 or numbers > _STRAY_LINES)
@@ -49,6 +50,7 @@ def _times_ms(text: str) -> list[int]:
 
 
 def read_mahimahi(text: str) -> Recording:
+    """Read a link's capacity over time from a mahimahi trace."""
     times_ms = _times_ms(text)
     if not times_ms or not times_ms[-1]:
         raise ProfileError("a mahimahi trace must end at a time above 0.")
@@ -89,5 +91,5 @@ def read_mahimahi(text: str) -> Recording:
         },
         trace={"spans_ms": spans_ms, "packets": packets},
     )
-    recording.warn_if_thin()
+    recording.warn_if_short_or_coarse()
     return recording

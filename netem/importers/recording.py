@@ -1,4 +1,4 @@
-"""What every importer hands back."""
+"""Defines what every importer returns."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ _COARSEST_MS = 250
 
 @dataclass
 class Recording:
-    """Numbers only: nothing here is copied from the file as text."""
+    """Holds what was measured in a file. Nothing here is copied from the file as text."""
 
     kind: str
     source: str  # one sentence on what was measured
@@ -20,7 +20,8 @@ class Recording:
     down: str = ""
     warnings: list[str] = field(default_factory=list)
 
-    def warn_if_thin(self, spacing_ms: float = 0.0, remedy: str = "") -> None:
+    def warn_if_short_or_coarse(self, spacing_ms: float = 0.0, remedy: str = "") -> None:
+        """Add a warning if the recording is too short, or its samples too far apart, to show stalls."""
         length_ms = sum(self.trace["spans_ms"])
         if length_ms < _SHORTEST_MS:
             self.warnings.append(

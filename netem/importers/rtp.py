@@ -1,10 +1,10 @@
-"""RTP streams in a capture. Only headers are read, so encrypted streams do as well."""
+"""Reads the RTP streams in a capture. Only headers are read, so encrypted streams work too."""
 
 import struct
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import log
-from statistics import fmean, median
+from statistics import fmean, median, median_low
 from typing import NamedTuple
 
 from netem.errors import ProfileError
@@ -12,13 +12,15 @@ from netem.importers.arrivals import numbered, read_arrivals
 from netem.importers.capture import datagrams
 from netem.importers.recording import Recording
 from netem.importers.samples import unwrap
-from netem.traces import OUTAGE
+from netem.traces import OUTAGE, STALL_MS
 
 _FEWEST_PACKETS = 10
 _CLOCKS_HZ = (8000, 16000, 24000, 32000, 44100, 48000, 90000)
 _VIDEO_HZ = 90000
 # The fixed payload types of RFC 3551 whose clock runs at 8 kHz.
 _NARROWBAND = (0, 3, 4, 5, 7, 8, 9, 12, 15, 18)
+# Systems send with one of these, and each router takes one off.
+_INITIAL_TTLS = (64, 128, 255)
 
 
 class _Packet(NamedTuple):
@@ -26,17 +28,18 @@ class _Packet(NamedTuple):
     payload_type: int
     sequence: int
     timestamp: int
+    ttl: int
 
 
 def _streams(data: bytes) -> list[list[_Packet]]:
     streams: defaultdict[object, list[_Packet]] = defaultdict(list)
-    for arrived_ms, flow, payload in datagrams(data):
+    for arrived_ms, flow, payload, ttl in datagrams(data):
         if payload and payload[0] >> 6 == 1:  # a TURN channel's header comes first
             payload = payload[4:]
         # STUN and DTLS fail the test for version 2, and RTCP takes the types from 64 to 95.
         if len(payload) >= 12 and payload[0] >> 6 == 2 and not 64 <= payload[1] & 0x7F <= 95:
             sequence, timestamp, source = struct.unpack_from(">HII", payload, 2)
-            streams[flow, source].append(_Packet(arrived_ms, payload[1] & 0x7F, sequence, timestamp))
+            streams[flow, source].append(_Packet(arrived_ms, payload[1] & 0x7F, sequence, timestamp, ttl))
     return [
         packets
         for packets in streams.values()
@@ -75,15 +78,29 @@ def _read_stream(packets: list[_Packet]) -> Recording | None:
     return read_arrivals("rtp", "RTP packets", [chunks]) if chunks else None
 
 
-def _roughness(recording: Recording) -> float:
-    """Mean lateness in milliseconds, with a lost packet counted as a second late."""
-    late_ms = [0 if value == OUTAGE else value for value in recording.trace["delays_ms"]]
-    lost = recording.figures["lost"] / recording.figures["received"]
-    return fmean(late_ms, recording.trace["spans_ms"]) + 1000 * lost
+def _roughness(recording: Recording) -> tuple[bool, float]:
+    """Rank a stream: first by whether it stalls or loses packets, and then by how late it runs."""
+    spans_ms, delays_ms = recording.trace["spans_ms"], recording.trace["delays_ms"]
+    late_ms = [span_ms if ms == OUTAGE else ms for span_ms, ms in zip(spans_ms, delays_ms, strict=True)]
+    peaks_ms: defaultdict[int, int] = defaultdict(int)  # the worst lateness in each second
+    for end_ms, ms in zip(accumulate(spans_ms), late_ms, strict=True):
+        peaks_ms[end_ms // 1000] = max(peaks_ms[end_ms // 1000], ms)
+    clean_seconds = [0] * (sum(spans_ms) // 1000 - len(peaks_ms))
+    # A sender's own clumps and jitter are much the same in every second. A stall stands out from them.
+    unusual_ms = max(late_ms) - median_low([*peaks_ms.values(), *clean_seconds])
+    lost_share = recording.figures["lost"] / recording.figures["received"]
+    return unusual_ms >= STALL_MS or lost_share > 0, unusual_ms + fmean(late_ms, spans_ms) + 1000 * lost_share
 
 
 def read_rtp(data: bytes, stream: int | None) -> Recording:
-    found = [recording for packets in _streams(data) if (recording := _read_stream(packets))]
+    """Read the network from one RTP stream of a capture: number `stream`, or else the one received."""
+    found: list[Recording] = []
+    routed: list[Recording] = []
+    for packets in _streams(data):
+        if recording := _read_stream(packets):
+            found.append(recording)
+            if packets[0].ttl not in _INITIAL_TTLS:
+                routed.append(recording)
     if not found:
         raise ProfileError(
             f"the capture holds no RTP audio stream over UDP of {_FEWEST_PACKETS} packets or more. "
@@ -93,13 +110,15 @@ def read_rtp(data: bytes, stream: int | None) -> Recording:
         if not 1 <= stream <= len(found):
             raise ProfileError(f"there is no stream {stream}: the capture holds {len(found)}.")
         return found[stream - 1]
-    # What the capturing machine sent had not met the network yet, so the rougher stream is the one received.
-    longest_ms = max(recording.figures["duration_ms"] for recording in found)
-    choice = max((one for one in found if one.figures["duration_ms"] >= longest_ms / 2), key=_roughness)
+    # What the capturing machine sent has passed no router and met no stall.
+    candidates = routed or found
+    longest_ms = max(recording.figures["duration_ms"] for recording in candidates)
+    choice = max((one for one in candidates if one.figures["duration_ms"] >= longest_ms / 2), key=_roughness)
     if len(found) > 1:
         listing = "".join(f"\n  {number}: {one.source}" for number, one in enumerate(found, 1))
+        taken = next(number for number, one in enumerate(found, 1) if one is choice)
         choice.warnings.append(
-            f"The capture holds {len(found)} streams. Number {found.index(choice) + 1}, the roughest of the "
-            f"long ones, was taken; --stream picks another.{listing}"
+            f"The capture holds {len(found)} streams. Number {taken} looks like the one that was received, "
+            f"and was taken; --stream picks another.{listing}"
         )
     return choice

@@ -1,4 +1,4 @@
-"""A playgate run's timeline. Its arrivals before the shaper are those of the real network."""
+"""Reads a playgate run's timeline. Its arrivals before the shaper are those of the real network."""
 
 import json
 import re
@@ -12,12 +12,14 @@ from netem.errors import ProfileError
 from netem.importers.arrivals import Chunk, end_to_end, numbered, read_arrivals
 from netem.importers.recording import Recording
 
-_FORMAT = 1
+# Format 2 only adds header fields and kinds of record.
+_FORMATS = (1, 2)
 # How long after a freeze the gate may still be reading what had piled up.
-_THAW_MS = 50.0
+_CATCH_UP_MS = 50.0
 
 
 def is_run(text: str) -> bool:
+    """Return whether the text begins with a timeline's header."""
     return bool(re.match(r'\s*\{[^\n]*"type": ?"header"', text))
 
 
@@ -52,17 +54,18 @@ def _without_freezes(chunks: list[Chunk], freezes: list[tuple[float, float]]) ->
 
 
 def read_run(text: str) -> Recording:
+    """Read the network from the arrival times of the agent's audio. Unknown records are ignored."""
     replies: defaultdict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
     packets: list[tuple[int, float, float | None]] = []
     freezes: list[tuple[float, float]] = []
     endings = 0
     for line, record in _records(text):
         kind = record.get("type")
-        if kind == "header" and record.get("format") != _FORMAT:
-            raise ProfileError(f"this playgate reads runs of format {_FORMAT} only. Upgrade playgate.")
+        if kind == "header" and record.get("format") not in _FORMATS:
+            raise ProfileError(f"this playgate reads runs up to format {_FORMATS[-1]}. Upgrade playgate.")
         if kind == "stall":
             at_ms = _number(record, "at_ms", line)
-            freezes.append((at_ms, at_ms + _number(record, "duration_ms", line) + _THAW_MS))
+            freezes.append((at_ms, at_ms + _number(record, "duration_ms", line) + _CATCH_UP_MS))
         if kind != "received" or not isinstance(record.get("events"), list):
             continue
         for event in (event for event in record["events"] if isinstance(event, dict)):

@@ -1,4 +1,4 @@
-"""From the delays and losses of single packets to a delay trace and a loss model."""
+"""Turns the delays and losses of single packets into a delay trace and a loss model."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -7,6 +7,8 @@ from netem.traces import OUTAGE, STALL_MS
 
 
 class Sample(NamedTuple):
+    """Holds one received packet's delay, and the loss that followed it."""
+
     span_ms: float  # how much of the sender's time it speaks for
     late_ms: float  # its delay above the quickest
     lost_after: int = 0  # packets that were lost before the next sample
@@ -21,8 +23,8 @@ def unwrap(numbers: Iterable[int], bits: int) -> Iterator[int]:
         yield total
 
 
-def build(samples: Sequence[Sample], bursts: bool) -> tuple[dict[str, list[int]], str]:
-    """The trace, and a netem option for the loss that is not an outage in it.
+def trace_and_loss(samples: Sequence[Sample], bursts: bool) -> tuple[dict[str, list[int]], str]:
+    """Return the trace, and a netem option for the loss that is not an outage in it.
 
     `bursts` says that the samples were as dense as a call's packets, so that runs of loss carry over.
     """

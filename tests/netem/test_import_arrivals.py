@@ -1,7 +1,10 @@
 """Imports of captures, HARs and runs, where stalls have to be told from the sender's own pauses."""
 
+import base64
+import json
 import random
 import struct
+import tracemalloc
 
 import dpkt
 import pytest
@@ -15,6 +18,7 @@ from tests.netem.traffic import (
     capture,
     frame,
     har,
+    har_of,
     held,
     imported,
     lap_stalls,
@@ -122,6 +126,32 @@ def test_the_received_stream_is_taken_and_another_can_be(tmp_path):
         imported(tmp_path, content, stream=3)
 
 
+SENDERS = {
+    "threes": lambda n, chance: n // 3 * 60 + 40,
+    "tens": lambda n, chance: n // 10 * 200 + 180,
+    "jitter": lambda n, chance: n * 20 + chance.uniform(0, 70),
+}
+
+
+@pytest.mark.parametrize("sender", SENDERS)
+@pytest.mark.parametrize("trouble", [{"stalls": [(9000, 160)]}, {"stalls": (), "lost": range(450, 458)}])
+def test_a_senders_own_clumps_and_jitter_do_not_outweigh_a_stall(tmp_path, sender, trouble):
+    chance = random.Random(0)
+    sent = [(SENDERS[sender](n, chance), frame(rtp(n, n * 960), port=1)) for n in range(700)]
+    assert lap_stalls(*imported(tmp_path, capture(sent + call(700, port=2, **trouble)))) == [160]
+
+
+@pytest.mark.parametrize("ipv6", [False, True])
+def test_a_stream_that_passed_routers_is_the_received_one_however_smooth_or_short(tmp_path, ipv6):
+    content = capture(call(port=1, ttl=128, ipv6=ipv6) + call(100, stalls=(), port=2, ttl=52, ipv6=ipv6))
+    assert imported(tmp_path, content)[0].figures["received"] == 100
+
+
+@pytest.mark.parametrize("lost", [range(100, 115), range(115, 130), range(108, 122)])
+def test_an_outage_that_loses_some_packets_and_queues_the_rest_is_one_stall(tmp_path, lost):
+    assert lap_stalls(*imported(tmp_path, capture(call(lost=lost)))) == [600]
+
+
 def as_run(arrivals, named=True):
     return timeline(received(at_ms, reply if named else None, 100.0) for at_ms, reply in arrivals)
 
@@ -150,6 +180,73 @@ def test_an_agent_far_ahead_of_real_time_warns_and_makes_no_stall(tmp_path, form
     result, profile = imported(tmp_path, FORMS[form](replies(spacing_ms=spacing_ms)))
     assert "far ahead" in result.warnings[0]
     assert lap_stalls(result, profile) == []
+
+
+def protobuf(number, data):
+    size = [len(data)] if len(data) < 128 else [len(data) & 127 | 128, len(data) >> 7]
+    return bytes([number << 3 | 2, *size]) + data
+
+
+def as_gemini(**content):
+    return json.dumps({"serverContent": content}, indent=2).encode()
+
+
+SAMPLES = random.Random(0).randbytes(4800)
+# Audio, an event in the middle of a reply, and the event that ends it.
+BINARY_FRAMES = {
+    "pipecat": (
+        protobuf(2, protobuf(2, b"TTSAudioRawFrame#1") + protobuf(3, SAMPLES) + b"\x28\x01"),
+        protobuf(4, protobuf(1, b'{"label": "rtvi-ai", "type": "bot-tts-text", "data": {"text": "Hi"}}')),
+        protobuf(4, protobuf(1, b'{"label": "rtvi-ai", "type": "bot-stopped-speaking"}')),
+    ),
+    "gemini": (
+        as_gemini(modelTurn={"parts": [{"inlineData": {"data": base64.b64encode(SAMPLES).decode()}}]}),
+        as_gemini(outputTranscription={"text": "Hi"}),
+        as_gemini(turnComplete=True),
+    ),
+}
+
+
+@pytest.mark.parametrize("vendor", BINARY_FRAMES)
+def test_events_in_binary_frames_are_not_audio_and_end_replies(tmp_path, vendor):
+    audio, words, done = BINARY_FRAMES[vendor]
+    arrivals, messages = replies([(1000, 700)]), []
+    for n, (at_ms, _) in enumerate(arrivals):
+        messages += [(at_ms, audio), (at_ms, done if n % 40 == 39 else words)]
+    assert imported(tmp_path, har_of(messages))[0] == imported(tmp_path, har(arrivals))[0]
+
+
+def test_bare_audio_is_audio_whatever_its_first_byte(tmp_path):
+    messages = [(n * 100, bytes([n]) + SAMPLES[1:]) for n in range(256)]
+    figures = imported(tmp_path, har_of(messages))[0].figures
+    assert (figures["received"], figures["chunk_ms"]) == (256, 100)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_a_har_reads_alike_however_it_was_saved_and_whatever_its_pages_hold(tmp_path, monkeypatch, encoding):
+    clean = har(replies(STALL, count=8), size=120)
+    expected = imported(tmp_path, clean)[0]
+    monkeypatch.setattr("netem.importers.har._BLOCK_BYTES", 61)
+    odd = clean.replace('"pong"', r'"é \ud83d\ude00 \udc00 \\udp"')
+    assert imported(tmp_path, odd.encode(encoding))[0] == expected
+
+
+def test_a_har_is_not_held_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("netem.importers.har._BLOCK_BYTES", 2**16)
+    imported(tmp_path, har(replies(count=2)))  # so that no import is counted
+    size_bytes = (tmp_path / "large").write_text(har(replies(), size=19_200))
+    tracemalloc.start()
+    import_recording(tmp_path / "large")
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < size_bytes / 4
+
+
+def test_a_run_of_format_2_gives_what_format_1_does(tmp_path):
+    header, *records = map(json.loads, as_run(replies(STALL)).splitlines())
+    new = [{**header, "format": 2, "media": {"rtp": None}}, {"type": "unheard_of", "events": 3}, *records]
+    content = "\n".join(map(json.dumps, new))
+    assert imported(tmp_path, content)[0] == imported(tmp_path, as_run(replies(STALL)))[0]
 
 
 def test_an_agent_that_sends_a_sentence_at_a_time_makes_no_stall(tmp_path):
@@ -209,7 +306,7 @@ def test_nothing_private_is_kept(tmp_path, content):
         ('{"log": {"entries": [{"request": {}}]}}', "no WebSocket messages"),
         (har([]), "too few"),
         (timeline([]), "too few"),
-        (timeline([]).replace('"format": 1', '"format": 2'), "Upgrade"),
+        (timeline([]).replace('"format": 1', '"format": 3'), "Upgrade"),
         (timeline([]) + "{oops\n{}\n", "line 2"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "capture",

@@ -143,6 +143,20 @@ def test_a_fine_ping_shows_holds_and_outages(tmp_path):
     assert result.warnings == [] and "down" not in result.content
 
 
+@pytest.mark.parametrize("at", [0, 300, 565], ids=["first", "middle", "last"])
+@pytest.mark.parametrize(
+    "lost", [range(18), range(18, 35), range(10, 25), [*range(8), *range(27, 35)]], ids=str
+)
+def test_an_outage_that_loses_some_pings_and_queues_the_rest_is_one_stall(tmp_path, at, lost):
+    chance = random.Random(0)
+    round_trips = [round(chance.uniform(40, 48), 1) for _ in range(600)]
+    round_trips[at : at + 35] = [None if n in lost else 740 - 20 * n for n in range(35)]
+    result, profile = imported(tmp_path, linux_ping(round_trips, 0.02, stamps=True))
+    assert lap_stalls(result, profile) == approx([700], abs=10)
+    assert max(delays(profile, 1200, 20.0)) == approx(720, abs=25)
+    assert sum(not fate for fate in fates(profile, 600)) == len(lost)
+
+
 def test_macos_counts_from_zero_and_a_late_reply_is_no_loss(tmp_path):
     text = """$ ping -i .2 host
 PING host (192.0.2.1): 56 data bytes
@@ -176,6 +190,52 @@ def test_windows_ping_in_any_language(tmp_path, language):
         assert [figures[key] for key in ("sent", "received", "min_rtt_ms", "max_rtt_ms")] == [6, 3, 0.5, 194]
 
 
+@pytest.mark.parametrize("language", WINDOWS, ids=lambda language: language[-1])
+@pytest.mark.parametrize("story", ["..sxxx..s", "xxs.xs", ".sxs", ".xsxxx", ".s.x"])
+def test_windows_ping_carries_on_after_the_statistics_of_ctrl_break(tmp_path, language, story):
+    heading, reply, loss, summary, code_page = (text.replace("{a}", ADDRESS) for text in language)
+    statistics = [
+        summary,
+        "  Sent = 2, Received = 2, Lost = 0 (0% loss),",
+        "Times:",
+        "  Min = 9ms, Max = 9ms",
+    ]
+    steps = {".": [reply.format(9)], "x": [loss], "s": ["", *statistics, "Control-Break"]}
+    lines = [heading, *(line for step in story for line in steps[step])]
+    lines += ["Taken in the office."] if story.endswith("s") else []
+    figures = imported(tmp_path, "\r\n".join(lines).encode(code_page))[0].figures
+    assert (figures["received"], figures["sent"]) == (story.count("."), len(story.replace("s", "")))
+
+
+PSPING = """C:\\>psping -i 0.1 -w 2 host
+Pinging 192.0.2.1 with 32 bytes of data:
+6 iterations (warmup 2) ping test:
+Reply from 192.0.2.1: 98.11ms
+Request timed out.
+Reply from 192.0.2.1: 40.50ms
+Request timed out.
+Reply from 192.0.2.1: 43,25ms
+Reply from 192.0.2.1: 41.00ms
+
+Ping statistics for 192.0.2.1:
+  Sent = 4, Received = 3, Lost = 1 (25% loss),
+  Minimum = 40.50ms, Maximum = 43.25ms, Average = 41.58ms
+"""
+PSPING_TCP = (
+    PSPING.replace("Pinging 192.0.2.1 with 32 bytes of data", "TCP connect to 192.0.2.1:443")
+    .replace("Reply from 192.0.2.1", "Connecting to 192.0.2.1:443: from 192.0.2.10:50001")
+    .replace("Request timed out.", "Connecting to 192.0.2.1:443: from 0.0.0.0:50002:\nThe timeout expired.")
+)
+
+
+@pytest.mark.parametrize("text", [PSPING, PSPING_TCP], ids=["icmp", "tcp"])
+def test_psping_agrees_with_its_own_statistics(tmp_path, text):
+    assert imported(tmp_path, text)[0].figures == {
+        "duration_ms": 400, "sent": 4, "received": 3, "interval_ms": 100,
+        "min_rtt_ms": 40.5, "mean_rtt_ms": 41.6, "max_rtt_ms": 43.25,
+    }  # fmt: skip
+
+
 def test_a_ping_cut_off_anywhere_invents_no_loss_and_no_time():
     heading, reply, _, summary, _ = (text.replace("{a}", ADDRESS) for text in WINDOWS[0])
     for text in (linux_ping([25] * 12), "\n".join([heading, *[reply.format(25)] * 12, "", summary])):
@@ -196,6 +256,8 @@ def test_a_ping_cut_off_anywhere_invents_no_loss_and_no_time():
         ("0\n0\n", "above 0"),
         ("1700000000000\n1700000000020\n", "from its start"),
         (linux_ping([None] * 4), "no reply"),
+        ("PING a (192.0.2.1)\nrtt min/avg/max/mdev = 1.0/2.0/3.0/0.5 ms\n", "without -q"),
+        ("TCP connect to a:1:\nConnecting to a:1: from b:2:\nThe timeout expired.\n", "no reply"),
         (PING + PING, "several pings"),
         ("Pinging a:\nReply from a: time=5ms TTL=5\n" * 2, "several pings"),
     ],

@@ -75,12 +75,12 @@ def rtp(sequence, timestamp, payload_type=111, source=7):
     return header + SECRET.encode()
 
 
-def frame(payload, link_type=1, port=5004, ipv6=False):
+def frame(payload, link_type=1, port=5004, ipv6=False, ttl=64):
     udp = dpkt.udp.UDP(sport=port, dport=6000, ulen=8 + len(payload), data=payload)
     if ipv6:
-        packet = dpkt.ip6.IP6(src=b"\x01" * 16, dst=b"\x02" * 16, nxt=17, plen=len(udp), data=udp)
+        packet = dpkt.ip6.IP6(src=b"\x01" * 16, dst=b"\x02" * 16, nxt=17, plen=len(udp), hlim=ttl, data=udp)
     else:
-        packet = dpkt.ip.IP(src=bytes([203, 0, 113, 77]), dst=bytes([192, 0, 2, 1]), p=17, data=udp)
+        packet = dpkt.ip.IP(src=bytes([203, 0, 113, 77]), dst=bytes([192, 0, 2, 1]), p=17, ttl=ttl, data=udp)
     if link_type == 1:
         return bytes(dpkt.ethernet.Ethernet(type=0x86DD if ipv6 else 0x800, data=packet))
     return bytes({0: 4, 101: 0, 113: 16, 276: 20}[link_type]) + bytes(packet)
@@ -113,6 +113,20 @@ def har(arrivals, size=4800, binary=False):
         {"request": request, "_webSocketMessages": messages},
     ]
     return json.dumps({"log": {"version": "1.2", "entries": entries}}, indent=1)
+
+
+def har_of(messages):
+    """A HAR of (arrived_ms, bytes) pairs, each received as a binary frame."""
+    frames = [
+        {
+            "type": "receive",
+            "time": 1.7e9 + at_ms / 1000,
+            "opcode": 2,
+            "data": base64.b64encode(data).decode(),
+        }
+        for at_ms, data in messages
+    ]
+    return json.dumps({"log": {"entries": [{"_webSocketMessages": frames}]}})
 
 
 def received(at_ms, reply=None, duration_ms=40.0, **more):
