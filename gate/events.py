@@ -88,6 +88,23 @@ class AgentError(_Event, tag="error"):
     message: str
 
 
+class CutOff(_Event, tag="cut_off"):
+    """A reply failed or was cut off before its end, and the caller did not cause it."""
+
+    message: str  # the cause, as the agent gave it
+    reply: str | None = None
+
+
+class IdlePrompt(_Event, tag="idle_prompt"):
+    """The agent says that it has heard nothing. What it says next is a prompt, and answers no line."""
+
+
+class Blocked(_Event, tag="blocked"):
+    """A fault of the account, the service or the scenario ends the call, which is then inconclusive."""
+
+    message: str  # the cause and the remedy
+
+
 class Malformed(_Event, tag="malformed"):
     """A message that the protocol does not allow."""
 
@@ -117,5 +134,5 @@ class Closed(_Event, tag="close"):
 
 Event = (
     Audio | Ready | Observed | ReplyStart | Text | AudioDone | Busy | Clear | ToolStart | ToolEnd | CallerTurn
-    | Mark | Stamp | Reference | AgentError | Malformed | Overload | Closed
+    | Mark | Stamp | Reference | AgentError | CutOff | IdlePrompt | Blocked | Malformed | Overload | Closed
 )  # fmt: skip

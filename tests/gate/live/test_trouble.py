@@ -45,7 +45,7 @@ def odd_agent(tmp_path_factory):
         if path == "build":
             return web.json_response({"git": {"sha": "abc123"}})
         if path == "moved":
-            raise web.HTTPFound("/pcm")
+            raise web.HTTPFound(request.url.with_scheme("http").with_path("/pcm"))
         if request.headers.get("Authorization") != "Bearer right-key":
             raise web.HTTPUnauthorized
         socket = web.WebSocketResponse()
