@@ -8,7 +8,13 @@ from msgspec import Struct
 Spans = tuple[tuple[float, float], ...]
 
 
-class Chunk(Struct, gc=False, omit_defaults=True):
+class _Coded(Struct, kw_only=True, gc=False, omit_defaults=True):
+    """A base, so that the field takes no place among the positional arguments of `Chunk` or its subclasses."""
+
+    codec: str = "opus"  # RTP only: what `payload` is in
+
+
+class Chunk(_Coded):
     """A piece of the agent's audio."""
 
     duration_ms: float
@@ -16,7 +22,7 @@ class Chunk(Struct, gc=False, omit_defaults=True):
     offset: int = 0  # of its first sample, in whatever holds the samples
     media_ms: float | None = None  # RTP only: its place on the sender's clock
     sequence: int | None = None  # RTP only: its sequence number, unwrapped
-    payload: bytes = b""  # RTP only: the Opus packet
+    payload: bytes = b""  # RTP only: the encoded audio
     stops_dead: bool = False  # the latest speech went from full strength to quiet in this chunk
 
 

@@ -5,13 +5,13 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from player.chunks import Played
 from player.codecs import Samples
-from player.jitter import AUDIBLE_CONCEALMENT_MS
 from player.rtp import RATE
 
 
 class OpusDecoder:
+    """Decodes one stream, and conceals what is lost."""
+
     def __init__(self) -> None:
         self._codec = av.AudioCodecContext.create("libopus", "r")
         assert isinstance(self._codec, av.AudioCodecContext)
@@ -35,16 +35,6 @@ class OpusDecoder:
         while self._mode and len(made) < count and len(more := self.decode(self._mode)):
             made = np.concatenate((made, more))
         return made[:count]
-
-    def read(self, played: Played) -> Samples:
-        """The sound of a jitter buffer's schedule, entry by entry. What is short of its place is silence."""
-        if played.concealed:
-            length_ms = min(played.end_ms - played.start_ms, AUDIBLE_CONCEALMENT_MS)
-            return self.conceal(round(length_ms * RATE / 1000))
-        try:
-            return self.decode(played.chunk.payload)
-        except ValueError:
-            return np.empty(0, np.int16)
 
 
 class OpusEncoder:

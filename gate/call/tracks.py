@@ -11,9 +11,9 @@ from player.device import NullDevice
 def agent_track(call: Call, read: Callable[[int, int], Samples], rate: int) -> NullDevice:
     """`read` takes an offset and a length in the agent's audio as received."""
     if call.settings.transport == "webrtc":
-        from player.opus import OpusDecoder
+        from player.rtp_decoder import RtpDecoder
 
-        return NullDevice(call.player.played, OpusDecoder().read, rate)
+        return NullDevice(call.player.played, RtpDecoder(rate).read, rate)
 
     def read_chunk(played: Played) -> Samples:
         return read(played.chunk.offset, round(played.chunk.duration_ms * rate / 1000))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from player.codecs import AudioFormat
+from player.rtp import Packet as Packet
 
 FRAME_MS = 20.0
 
@@ -25,13 +26,3 @@ class Sound:
 
 class Unreachable(Exception):
     """No call could be placed. The message says why."""
-
-
-@dataclass(frozen=True, slots=True)
-class Packet:
-    """An RTP packet of Opus."""
-
-    source: int
-    sequence: int
-    timestamp: int
-    payload: bytes

@@ -6,11 +6,11 @@ from gate.events import Audio
 from gate.model.wire import MAX_RATE, MIN_RATE, Packet, Sound
 from gate.store.folder import RunWriter
 from player.codecs import Decoder, Resampler, Samples
-from player.rtp import RATE, RtpClock
+from player.rtp import CODECS, RtpClock
 from player.speech import SpeechDetector
 
 if TYPE_CHECKING:
-    from player.opus import OpusDecoder
+    from player.rtp_decoder import RtpDecoder
 
 
 class Ingest:
@@ -22,7 +22,7 @@ class Ingest:
         self._decoders: dict[tuple[str | None, str], Decoder] = {}
         self._resamplers: dict[int, Resampler] = {}
         self._clock = RtpClock()
-        self._opus: OpusDecoder | None = None
+        self._rtp: RtpDecoder | None = None
 
     def sound(self, sound: Sound) -> Audio | None:
         """None if it holds no whole sample yet."""
@@ -43,15 +43,20 @@ class Ingest:
         self._decoders.pop((reply, "pcm16"), None)
 
     def packet(self, packet: Packet) -> Audio | None:
-        if self._opus is None:
-            from player.opus import OpusDecoder
+        if self._rtp is None:
+            from player.rtp_decoder import RtpDecoder
 
-            self._opus = OpusDecoder()
-        sequence, media_ms = self._clock.place(packet.source, packet.sequence, packet.timestamp)
+            self._rtp = RtpDecoder()
         if not packet.payload:
-            return None  # padding
-        if audio := self.samples(self._opus.decode(packet.payload), RATE):
-            audio.sequence, audio.media_ms, audio.payload = sequence, media_ms, packet.payload
+            self._clock.skip(packet.source, packet.sequence)
+            return None
+        clock_hz = CODECS[packet.codec].clock_hz
+        sequence, media_ms = self._clock.place(packet.source, packet.sequence, packet.timestamp, clock_hz)
+        if audio := self.samples(self._rtp.decode(packet.payload, packet.codec), self._rtp.rate):
+            audio.sequence, audio.media_ms = sequence, media_ms
+            audio.payload, audio.codec = packet.payload, packet.codec
+            if packet.early:  # ringback is heard, but is neither a greeting nor an answer
+                audio.speech, audio.stops_dead = (), False
         return audio
 
     def samples(self, samples: Samples, rate: int) -> Audio | None:

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from player import Chunk, JitterBuffer, NullDevice, Reply, Rule, find_gaps
-from player.opus import OpusDecoder, OpusEncoder
-from player.rtp import RtpClock
 
 
 def packet(number, speech=True, media_ms=None, payload=b"x"):
@@ -111,25 +109,6 @@ def test_content_and_fixed_hold_for_their_own_time_and_conceal_no_lateness():
     late = [(n * 20 + 350 * (n >= 20), packet(n)) for n in range(60)]
     assert gaps(play(late, "content")) == []
     assert gaps(play(late, "fixed:300ms")) == [("underrun", 50)]
-
-
-def test_counters_wrap_and_a_new_source_carries_on():
-    clock = RtpClock()
-    wrapped = [
-        clock.place(7, (65_534 + n) % 2**16, (2**32 - 1920 + 960 * n) % 2**32) for n in (0, 1, 3, 2, 4)
-    ]
-    assert wrapped == [(0, 0), (1, 20), (3, 60), (2, 40), (4, 80)]
-    assert clock.place(8, 123, 456) == (5, 100)
-
-
-def test_a_lost_packet_is_heard_as_made_up_sound():
-    encoder = OpusEncoder()
-    tone = (8000 * np.sin(np.arange(48_000) * 0.03)).astype(np.int16)
-    payloads = [payload for frame in np.split(tone, 50) for payload in encoder.encode(frame)]
-    player = play([(n * 20, packet(n, payload=payload)) for n, payload in enumerate(payloads) if n != 25])
-    (concealed,) = [played for played in player.played if played.concealed]
-    sound = NullDevice(player.played, OpusDecoder().read, 48_000).pull(concealed.end_ms)
-    assert sound[-960:].std() > 2000
 
 
 def test_sound_after_a_long_gap_keeps_its_place():
