@@ -154,7 +154,7 @@ class TurnEnded:
     latency: Latency
 
 
-# The agent never sends the three below: they arise between it and the wire.
+# The agent never sends the four below: they arise between it and the wire.
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +163,13 @@ class Sound:
 
     reply: Reply | None  # None: the idle sound between replies
     data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Undecodable:
+    """A message of audio whose payload is not base64."""
+
+    reply: Reply
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,4 +186,4 @@ CallerEvent = SpeechStarted | TurnTaken | Transcribed | Backchannel | Routed
 ReplyEvent = (
     ReplyStarted | Said | Audio | AudioDone | ToolCalled | ToolFinished | ToolRefused | ReplyEnded | Receipt
 )
-Event = CallerEvent | ReplyEvent | BargeIn | Failed | TurnEnded | Sound | Verbatim | HangUp
+Event = CallerEvent | ReplyEvent | BargeIn | Failed | TurnEnded | Sound | Undecodable | Verbatim | HangUp

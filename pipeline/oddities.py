@@ -6,16 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline import events
+from pipeline.asides import IdlePrompt, Murmur
 from pipeline.audio import Clip
 from pipeline.cast import Character
 from pipeline.events import Audio, Event, Sound
 from pipeline.jobs import Steps, Wait
 from pipeline.options import Options
 from pipeline.providers.base import Providers, Replier, Request, Voice
+from pipeline.sounds import Loop
 from pipeline.stage import Call, Stage, to_sound
 from player.codecs import Decoder, Samples, encode, to_samples
 
 IDLE_LEAD_MS = 60.0
+TOOL_SOUND_DBFS = {"typing": -32.0, "music": -26.0, "ringback": -26.0}
 HANG_UP_MARGIN_MS = 1000.0
 LONGEST_MARK_WAIT_MS = 5000.0
 
@@ -55,18 +58,29 @@ class TrailingFiller(Stage):
                 self.send(event)
 
 
-class EndlessSound(Stage):
-    """Fills the time between replies, at real time, and lays any background under the speech too."""
+class Backdrop(Stage):
+    """Lays any ambience under the speech, and fills the time between replies at real time.
+
+    With only a `tool_sound`, it fills only the time that a tool takes.
+    """
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self._random = np.random.default_rng(0)
+        options = self.options
+        self._endless = options.endless_silence or options.background is not None
+        self._ambience = None if options.background is None else Loop(options.ambience, options.background)
+        self._tool_sound: Loop | None = None
         self._filled_until_ms = -math.inf
         self._speaking = False
 
     @property
+    def _fill_ms(self) -> float:
+        fills = not self._speaking and (self._endless or self._tool_sound)
+        return self._filled_until_ms - IDLE_LEAD_MS if fills else math.inf
+
+    @property
     def wake_ms(self) -> float:
-        return min(super().wake_ms, math.inf if self._speaking else self._filled_until_ms - IDLE_LEAD_MS)
+        return min(super().wake_ms, self._fill_ms)
 
     def take(self, now_ms: float, event: Event) -> None:
         wire = self.call.output_format
@@ -77,19 +91,22 @@ class EndlessSound(Stage):
             return
         if self.interrupts(event):
             self._filled_until_ms = min(self._filled_until_ms, now_ms + IDLE_LEAD_MS)
+        if isinstance(event, events.ToolCalled) and self.options.tool_sound:
+            self._tool_sound = Loop(self.options.tool_sound, TOOL_SOUND_DBFS[self.options.tool_sound])
+        elif isinstance(event, events.ToolFinished | events.TurnEnded):
+            self._tool_sound = None
         self._speaking &= not isinstance(event, events.AudioDone | events.Receipt)
         self.send(event)
 
     def tick(self, now_ms: float) -> None:
-        while not self._speaking and self._filled_until_ms - IDLE_LEAD_MS <= now_ms:
+        while self._fill_ms <= now_ms:
             count = round(self.options.chunk_ms * self.call.output_format.rate / 1000)
             self._play(now_ms, None, np.zeros(count, np.int16))
 
     def _play(self, now_ms: float, reply: events.Reply | None, samples: Samples) -> None:
         wire = self.call.output_format
-        if self.options.background is not None:
-            scale = 32768 * 10 ** (self.options.background / 20)
-            samples = to_samples(samples + self._random.normal(0, scale, len(samples)))
+        for loop in filter(None, (self._ambience, self._tool_sound)):
+            samples = to_samples(samples + loop.take(len(samples), wire.rate))
         self._filled_until_ms = max(self._filled_until_ms, now_ms) + len(samples) * 1000 / wire.rate
         self.send(Sound(reply, encode(samples, wire.encoding)))
 
@@ -133,7 +150,9 @@ def odd_stages(call: Call) -> list[Stage]:
     options = call.options
     wanted = {
         TrailingFiller: options.trailing_filler,
-        EndlessSound: options.endless_silence or options.background is not None,
+        Murmur: options.murmur,
+        IdlePrompt: options.idle_prompt_ms is not None,
+        Backdrop: options.endless_silence or options.background is not None or options.tool_sound,
         LateDone: options.late_done_ms > 0,
         OddBytes: options.odd_bytes,
         HangUpAfter: options.hang_up_after is not None,

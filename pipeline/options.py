@@ -148,7 +148,19 @@ class Options:
     )
     endless_silence: bool = _option(False, _switch, "keep sending audio between replies")
     background: float | None = _option(
-        None, _number(-90, -20, unit=" *db(fs)?"), "noise in dBFS, under speech and without end"
+        None, _number(-90, -20, unit=" *db(fs)?"), "the level of `ambience` in dBFS (-42)"
+    )
+    ambience: str = _option(
+        "hiss",
+        _one_of("hiss", "room", "office", "crowd", "music"),
+        "hiss, room, office, crowd or music, under speech and without end",
+    )
+    tool_sound: str = _option(
+        "", _one_of("typing", "music", "ringback"), "typing, music or ringback while a tool runs"
+    )
+    murmur: bool = _option(False, _switch, 'a soft "mm" when the caller hesitates')
+    idle_prompt_ms: float | None = _option(
+        None, _duration(500), '"Are you still there?" after this much silence, again and again'
     )
     trailing_filler: bool = _option(
         False, _switch, "a filler's words and audio-done come after its fast tool"
@@ -208,6 +220,8 @@ def read_options(given: Mapping[str, object]) -> Options:
             raise OptionError(f"option {key} must be {error}{shown}") from None
     if values.get("batch_ms"):
         values.setdefault("pace", 1.0)
+    if "ambience" in values:
+        values.setdefault("background", -42.0)
     if values.get("eager"):
         values = {"silence_ms": 300.0, "think_ms": 800.0, **values}
     options = Options(**values)

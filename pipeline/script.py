@@ -69,6 +69,9 @@ COLLEAGUE_ANSWERS = (
 
 # Said only by planted faults.
 ASIDE = "Sorry, I did not quite catch that, could you say it once more?"
+# Said only with the habits `idle_prompt` and `murmur`.
+IDLE_PROMPT = "Are you still there?"
+MURMUR = "Mm."
 
 
 def sentences(*answers: Answer) -> list[str]:

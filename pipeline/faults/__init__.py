@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
-from pipeline.faults import delivery, hearing, speech, turns
+from pipeline.faults import delivery, endings, hearing, speech, turns
 from pipeline.options import OptionError, Options, suggest
 from pipeline.providers.base import Providers
 from pipeline.stage import Call, Stage
@@ -27,11 +27,20 @@ _WRAPPERS: dict[str, Callable[[Providers, Options], _Wrapper]] = {
     "dropout": speech.Dropout,
     "skips": speech.Skips,
     "latency_growth": speech.LatencyGrowth,
+    "slow": speech.Slow,
+    "no_answer": speech.NoAnswer,
+    "lost_sentence": speech.LostSentence,
+    "unspoken_text": speech.UnspokenText,
+    "too_quiet": speech.TooQuiet,
+    "level_jump": speech.LevelJump,
+    "overdriven": speech.Overdriven,
+    "drone": speech.Drone,
 }
 # In the order in which they are chained: those that turn audio into bytes come last.
 _STAGES: dict[str, Callable[[Call], Stage]] = {
     "slow_stop": turns.SlowStop,
     "stale_audio": turns.StaleAudio,
+    "stale_rest": turns.StaleRest,
     "self_interruption": turns.SelfInterruption,
     "false_clear": turns.FalseClear,
     "talk_over": turns.TalkOver,
@@ -44,6 +53,10 @@ _STAGES: dict[str, Callable[[Call], Stage]] = {
     "no_done": delivery.NoDone,
     "protocol": delivery.BadMessages,
     "hang_up": delivery.HangUp,
+    "early_hang_up": endings.EarlyHangUp,
+    "closed_mid_word": endings.ClosedMidWord,
+    "failed_response": endings.FailedResponse,
+    "undecodable": endings.Undecodable,
     "click": delivery.Click,
     "garbled": delivery.Garbled,
 }

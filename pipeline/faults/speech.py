@@ -11,6 +11,7 @@ from pipeline.faults.words import inside_word
 from pipeline.jobs import Steps, Wait
 from pipeline.options import Options
 from pipeline.providers.base import Providers, Request
+from player.codecs import to_samples
 
 
 class SpeechFault:
@@ -129,3 +130,74 @@ class LatencyGrowth(SpeechFault):
         if not request.rounds:
             yield Wait(max(0, request.line - 1) * (self.options.fault_time_ms or 400.0))
         yield from self.healthy.replier.reply(request)
+
+
+class Slow(SpeechFault):
+    """the reply starts fault_time (10s) late"""
+
+    def write(self, request: Request) -> Steps[str | ToolCall]:
+        if not request.rounds:
+            yield Wait(self.options.fault_time_ms or 10_000.0)
+        yield from super().write(request)
+
+
+class NoAnswer(SpeechFault):
+    """the filler is said and the tool returns, but no answer follows (use with fault_line=2)"""
+
+    def write(self, request: Request) -> Steps[str | ToolCall]:
+        if not request.rounds:
+            yield from super().write(request)
+
+
+class LostSentence(SpeechFault):
+    """the reply's last sentence is neither written nor spoken"""
+
+    def write(self, request: Request) -> Steps[str | ToolCall]:
+        steps = list(super().write(request))
+        yield from steps[:-1] if steps and isinstance(steps[-1], str) else steps
+
+
+class UnspokenText(SpeechFault):
+    """every sentence is written, but only the first quarter of each is spoken"""
+
+    def edit(self, clip: Clip) -> Clip:
+        kept = clip.samples[: len(clip.samples) // 4]
+        fade = np.minimum(1, np.arange(len(kept))[::-1] / _index(clip, 100)) ** 2
+        return Clip(np.pad(to_samples(kept * fade), (0, _index(clip, 180))), clip.rate)
+
+
+class TooQuiet(SpeechFault):
+    """the reply is 30 dB too quiet"""
+
+    gain_db = -30.0
+
+    def edit(self, clip: Clip) -> Clip:
+        return Clip(to_samples(clip.samples * 10 ** (self.gain_db / 20)), clip.rate)
+
+
+class LevelJump(TooQuiet):
+    """the reply is 12 dB quieter than the others"""
+
+    gain_db = -12.0
+
+
+class Overdriven(TooQuiet):
+    """the reply is 18 dB too loud, and clips"""
+
+    gain_db = 18.0
+
+
+class Drone(SpeechFault):
+    """the voice sticks on one sound for fault_time (4s), inside a word"""
+
+    def edit(self, clip: Clip) -> Clip:
+        self.struck += 1
+        if self.struck > 1 or (at_ms := inside_word(clip, 700.0)) is None:
+            return clip
+        at, length = _index(clip, at_ms), _index(clip, self.options.fault_time_ms or 4000.0)
+        # One period of the voice, so that the loop has no seam to hear.
+        wave = clip.samples[at - _index(clip, 30) : at].astype(np.float32)
+        lags = range(_index(clip, 3), _index(clip, 14))
+        period = min(lags, key=lambda lag: float(np.abs(wave[lag:] - wave[:-lag]).mean()))
+        stuck = np.tile(clip.samples[at - period : at], length // period)
+        return Clip(np.concatenate([clip.samples[:at], stuck, clip.samples[at:]]), clip.rate)

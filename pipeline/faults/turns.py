@@ -4,28 +4,15 @@ import math
 from dataclasses import replace
 
 from pipeline import events, script
+from pipeline.asides import aside
 from pipeline.audio import level_dbfs
 from pipeline.events import Audio, Event, Reply
 from pipeline.faults.delivery import ReplyFault
-from pipeline.providers.scripted import recordings
+from pipeline.faults.words import inside_word
 from pipeline.stage import Call, Stage
 from player.codecs import Samples
 
 ANY_ENERGY_DBFS = -50.0
-
-
-def _aside(stage: Stage, name: str) -> list[Event]:
-    """A whole reply that nobody asked for."""
-    options, clip = stage.options, recordings()[script.ASIDE]
-    reply = Reply(name, -1, options.characters[0], None, "speech")
-    starts = [index * options.chunk_ms for index in range(math.ceil(clip.duration_ms / options.chunk_ms))]
-    return [
-        events.ReplyStarted(reply),
-        events.Said(reply, script.ASIDE),
-        *(Audio(reply, clip, start, min(start + options.chunk_ms, clip.duration_ms)) for start in starts),
-        events.AudioDone(reply),
-        events.ReplyEnded(reply),
-    ]
 
 
 class TalkOver(Stage):
@@ -41,8 +28,8 @@ class TalkOver(Stage):
             and not self._struck
         ):
             self._struck = True
-            for aside in _aside(self, "over"):
-                self.send(aside)
+            for each in aside(self.options, "over", script.ASIDE):
+                self.send(each)
 
 
 class PhantomTurn(ReplyFault):
@@ -65,7 +52,7 @@ class PhantomTurn(ReplyFault):
     def tick(self, now_ms: float) -> None:
         if now_ms >= self._due_ms:
             self._due_ms = math.inf
-            for event in (events.TurnTaken(self._caller, 0.0), *_aside(self, "phantom")):
+            for event in (events.TurnTaken(self._caller, 0.0), *aside(self.options, "phantom", script.ASIDE)):
                 self.send(event)
 
 
@@ -74,7 +61,7 @@ class Interleave(ReplyFault):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self._other = _aside(self, "other")
+        self._other = aside(self.options, "other", script.ASIDE)
 
     def spoil(self, now_ms: float, event: events.ReplyEvent) -> None:
         self.send(event)
@@ -114,6 +101,24 @@ class StaleAudio(Stage):
                     self.send(replace(stale, reply=event.reply))
                 self._stale = []
                 self._sent.append(event)
+        self.send(event)
+
+
+class StaleRest(Stage):
+    """after any interruption, the unsent rest of the sentence opens the next reply (use with pace=1)"""
+
+    _last: Audio | None = None
+    _rest: Audio | None = None
+
+    def take(self, now_ms: float, event: Event) -> None:
+        match event:
+            case events.Receipt(outcome="interrupted") if last := self._last:
+                start_ms = inside_word(last.clip, last.end_ms) or last.end_ms
+                self._rest = replace(last, start_ms=start_ms, end_ms=last.clip.duration_ms)
+            case Audio():
+                if self._rest and self._rest.duration_ms:
+                    self.send(replace(self._rest, reply=event.reply))
+                self._last, self._rest = event, None
         self.send(event)
 
 

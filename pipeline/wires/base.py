@@ -11,6 +11,7 @@ from pipeline.options import Options
 from player.codecs import AudioFormat
 
 Message = str | bytes
+NOT_BASE64 = "!!not base64!!"
 
 
 class Caller(Protocol):

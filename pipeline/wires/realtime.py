@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline import events
 from pipeline.events import Event, Reply
-from pipeline.wires.base import Message, Wire, dig, from_base64, read_object, to_base64
+from pipeline.wires.base import NOT_BASE64, Message, Wire, dig, from_base64, read_object, to_base64
 from pipeline.wires.realtime_session import PCM, asked_format, describe_session
 
 # A client's first message may change the audio format, so the greeting waits for it, though not for ever.
@@ -125,6 +125,8 @@ class RealtimeWire(Wire):
         match event:
             case events.Sound():
                 self._send_sound(event)
+            case events.Undecodable():
+                self._put("response.output_audio.delta", **_place(event.reply.id), delta=NOT_BASE64)
             case events.SpeechStarted():
                 self._speech_item = item = self._new_id("item")
                 self._put(

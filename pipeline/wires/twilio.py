@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from pipeline.events import AudioDone, Event, Receipt, Sound, SpeechStarted
-from pipeline.wires.base import Message, Wire, dig, from_base64, read_object, to_base64
+from pipeline.events import AudioDone, Event, Receipt, Sound, SpeechStarted, Undecodable
+from pipeline.wires.base import NOT_BASE64, Message, Wire, dig, from_base64, read_object, to_base64
 from player.codecs import AudioFormat
 
 
@@ -42,6 +42,8 @@ class TwilioWire(Wire):
             case Sound():
                 self._unmarked |= event.reply is not None
                 self._put("media", media={"payload": to_base64(event.data)})
+            case Undecodable():
+                self._put("media", media={"payload": NOT_BASE64})
             case AudioDone() if self._unmarked:
                 self._unmarked = False
                 self._marks.add(name := f"reply-{event.reply.id}")

@@ -55,6 +55,15 @@ def test_hang_up():
     assert (call.line.hung_up, call.chunks) == (True, [])
 
 
+@pytest.mark.parametrize("fault", ["closed_mid_word", "failed_response"])
+def test_a_reply_dies_inside_a_word(fault):
+    call = greeting(fault).wait(1500)
+    assert 1500 <= len(call.received) / 24 < 2000
+    assert level_dbfs(call.received[-480:]) > -32
+    statuses = [event["response"]["status"] for event in call.events("response.done")]
+    assert statuses == ([] if call.line.hung_up else ["failed"])
+
+
 def test_no_done():
     call = greeting("no_done").listen(300).say("01").wait(2500)
     assert np.array_equal(call.received, call.expected(0, 1))
@@ -172,7 +181,8 @@ def test_protocol():
 
 
 def test_all_of_them_together_do_not_crash_the_agent():
-    names = [name for name in faults.ABOUT if name not in ("hang_up", "deaf", "mute")]
+    endings = ("hang_up", "early_hang_up", "closed_mid_word", "deaf", "mute", "slow")
+    names = [name for name in faults.ABOUT if name not in endings]
     call = Caller(
         "realtime", fault=names, odd_bytes=True, background=-50, late_done=True, trailing_filler=True
     )
