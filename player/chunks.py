@@ -1,20 +1,26 @@
 """What the player is fed, and what it made of it. It schedules by lengths alone and never touches samples."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from math import inf
 
 from msgspec import Struct
 
 Spans = tuple[tuple[float, float], ...]
+# A pause this long parts two stretches of speech. A shorter one lies between words or sentences.
+BREAK_MS = 500.0
 
 
-class _Coded(Struct, kw_only=True, gc=False, omit_defaults=True):
-    """A base, so that the field takes no place among the positional arguments of `Chunk` or its subclasses."""
+class _Keywords(Struct, kw_only=True, gc=False, omit_defaults=True):
+    """A base, so that its fields take no place among the positional arguments of `Chunk` or its subclasses."""
 
     codec: str = "opus"  # RTP only: what `payload` is in
+    sound: bool = False  # it holds sound that is neither voice nor steady background, such as hold music
+    stand_in: bool = False  # its `speech` is such sound, which counts because no voice has been heard
+    unclear: bool = False  # its voice is too near the background's level for its edges to be trusted
 
 
-class Chunk(_Coded):
+class Chunk(_Keywords):
     """A piece of the agent's audio."""
 
     duration_ms: float
@@ -44,17 +50,31 @@ class Reply:
     last_heard_ms: float = -inf
     done_ms: float = inf
     cancelled_ms: float = inf
+    breaks: list[tuple[float, float]] = field(
+        default_factory=list
+    )  # its pauses of BREAK_MS or more, as heard
+
+    def hear(self, from_ms: float, to_ms: float) -> None:
+        """Note when the next span of its speech is heard."""
+        if self.first_heard_ms == inf:
+            self.first_heard_ms, self.breaks = from_ms, []
+        elif from_ms - self.last_heard_ms >= BREAK_MS:
+            self.breaks.append((self.last_heard_ms, from_ms))
+        self.last_heard_ms = to_ms
 
     @property
     def has_speech(self) -> bool:
+        """Whether any of its speech has arrived."""
         return self.first_speech_ms < inf
 
     @property
     def cancelled(self) -> bool:
+        """Whether the agent took it back."""
         return self.cancelled_ms < inf
 
     @property
     def open(self) -> bool:
+        """Whether more of it may come."""
         return self.done_ms == inf and self.cancelled_ms == inf
 
 
@@ -74,5 +94,25 @@ class Played(Struct, gc=False):
         return [(start + a, min(start + b, end)) for a, b in self.chunk.speech if start + a < end]
 
 
+def stretches(replies: Iterable[Reply]) -> list[tuple[float, float]]:
+    """Return when the speech of these replies was heard, in order, with pauses under BREAK_MS included."""
+    found: list[tuple[float, float]] = []
+    for reply in replies:
+        if reply.first_heard_ms == inf:
+            continue
+        edges_ms = [
+            reply.first_heard_ms,
+            *(ms for pause in reply.breaks for ms in pause),
+            reply.last_heard_ms,
+        ]
+        for from_ms, to_ms in zip(edges_ms[::2], edges_ms[1::2], strict=True):
+            if found and from_ms - found[-1][1] < BREAK_MS:
+                found[-1] = (found[-1][0], max(found[-1][1], to_ms))
+            else:
+                found.append((from_ms, to_ms))
+    return found
+
+
 def ends_in_speech(chunk: Chunk) -> bool:
+    """Return whether the speech goes on to the chunk's last sample."""
     return bool(chunk.speech) and chunk.duration_ms - chunk.speech[-1][1] < 1

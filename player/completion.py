@@ -13,13 +13,13 @@ for four at once.
          protocols show none of the above.
 
 Whichever of these are chosen, the rule first waits for an `answer`: a reply that was not cancelled and
-whose speech goes on after the caller's line has ended.
+whose speech goes on after the caller's line has ended. A murmur such as "mm" during the line is no answer.
 """
 
 from collections.abc import Collection
 from math import inf
 
-from player.chunks import Reply
+from player.chunks import Reply, stretches
 from player.playback import Playback
 from player.replies import STALLED_QUIET_MS, Replies
 
@@ -29,6 +29,8 @@ QUIET_MS = 1200.0
 BLIND_QUIET_MS = 3000.0
 # An audio-done that was held up may have a tool call right behind it.
 SETTLE_MS = 200.0
+# Speech this short, begun while the caller speaks, only shows that the agent is listening.
+MURMUR_MS = 600.0
 
 
 def answers(replies: list[Reply], line_start_ms: float, line_end_ms: float) -> list[Reply]:
@@ -42,7 +44,22 @@ def answers(replies: list[Reply], line_start_ms: float, line_end_ms: float) -> l
             reply.last_speech_ms > line_end_ms
             or (reply.began_ms >= line_start_ms and not -inf < reply.last_heard_ms <= line_end_ms)
         )
+        and not (reply.first_speech_ms < line_end_ms and _is_murmur(reply, line_end_ms))
     ]
+
+
+def _is_murmur(reply: Reply, line_end_ms: float) -> bool:
+    return reply.first_heard_ms < inf and not answer_stretches([reply], line_end_ms)
+
+
+def answer_stretches(answered: list[Reply], line_end_ms: float) -> list[tuple[float, float]]:
+    """Return when the answers to a line were heard, leaving out murmurs that began during the line."""
+    found = stretches(answered)
+    # A prebuffer can hold a murmur back until the line is over.
+    came_early = bool(answered) and answered[0].first_speech_ms < line_end_ms
+    while found and found[0][1] - found[0][0] <= MURMUR_MS and (came_early or found[0][0] < line_end_ms):
+        found, came_early = found[1:], False
+    return found
 
 
 def moments(

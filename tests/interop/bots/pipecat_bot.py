@@ -4,8 +4,16 @@
     /rtvi        protobuf frames over a WebSocket
     /api/offer   SmallWebRTC
 
-Query options: `greeting` (a clip's number), `tool` (seconds; the first answer then needs a tool), `think`
-(seconds from the tool's result to the answer) and `tts_speed` (in multiples of real time; 0 is at once).
+Query options:
+    greeting     a clip's number
+    tool         seconds; the first answer then needs a tool
+    think        seconds from the tool's result to the answer; `never` gives no answer
+    tts_speed    in multiples of real time; 0 is at once
+    ambience     a sound file that Pipecat's mixer plays through the whole call
+    tool_sound   a sound file that it plays instead while the tool runs
+    idle         seconds of silence before it asks whether the caller is still there
+    gain_db      changes the voice's level
+    tts_rate     the sample rate that the voice's 24 kHz audio claims to have
 """
 
 from common import clip, serve  # isort: skip
@@ -16,6 +24,7 @@ import sys
 import aioice.ice
 from fastapi import BackgroundTasks, FastAPI, Request, Response, WebSocket
 from loguru import logger
+from pipecat.audio.mixers.soundfile_mixer import SoundfileMixer
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.frames import frames
 from pipecat.pipeline.pipeline import Pipeline
@@ -37,24 +46,32 @@ from pipecat.turns.user_turn_processor import UserTurnProcessor
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 from pipecat.workers.runner import WorkerRunner
 
-GREETING, FILLER, ANSWER, PLAIN = 3, 6, 24, 23
-CLIPS = {text: (samples, rate) for text, samples, rate in map(clip, (1, GREETING, FILLER, ANSWER, PLAIN))}
-AUDIO = {"audio_in_enabled": True, "audio_out_enabled": True}
+GREETING, FILLER, ANSWER, PLAIN, PROMPT = 3, 6, 24, 23, 27
+CLIPS = {text: samples for text, samples, _ in map(clip, (1, GREETING, FILLER, ANSWER, PLAIN, PROMPT))}
+RATE = 24000
+
+
+def audio_params(options):
+    sounds = {name: options[name] for name in ("ambience", "tool_sound") if name in options}
+    mixer = SoundfileMixer(sound_files=sounds, default_sound="ambience", volume=1) if sounds else None
+    return {"audio_in_enabled": True, "audio_out_enabled": True, "audio_out_mixer": mixer}
 
 
 class Voice(TTSService):
-    def __init__(self, speed):
+    def __init__(self, options):
         settings = TTSSettings(model=None, voice=None, language=None)
         super().__init__(push_start_frame=True, push_stop_frames=True, settings=settings)
-        self._speed = speed
+        self._speed = float(options.get("tts_speed", 0))
+        self._gain = 10 ** (float(options.get("gain_db", 0)) / 20)
+        self._claimed_rate = int(options.get("tts_rate", RATE))
 
     async def run_tts(self, text, context_id):
-        samples, rate = CLIPS[text.strip()]
-        for start in range(0, len(samples), rate // 5):
+        samples = (CLIPS[text.strip()] * self._gain).astype("int16")
+        for start in range(0, len(samples), RATE // 5):
             if self._speed:
                 await asyncio.sleep(0.2 / self._speed)
-            piece = samples[start : start + rate // 5].tobytes()
-            yield frames.TTSAudioRawFrame(piece, rate, 1, context_id=context_id)
+            piece = samples[start : start + RATE // 5].tobytes()
+            yield frames.TTSAudioRawFrame(piece, self._claimed_rate, 1, context_id=context_id)
 
 
 class Model(FrameProcessor):
@@ -63,7 +80,8 @@ class Model(FrameProcessor):
     def __init__(self, options):
         super().__init__()
         self._tool_s = float(options["tool"]) if "tool" in options else None
-        self._think_s = float(options.get("think", 0))
+        self._think_s = float(options.get("think", "0").replace("never", "inf"))
+        self._has_tool_sound = "tool_sound" in options
         self._answering = None
 
     async def process_frame(self, frame, direction):
@@ -93,7 +111,12 @@ class Model(FrameProcessor):
         call = {"function_name": "check_calendar", "tool_call_id": "call_1", "arguments": {}}
         await self._say(FILLER)
         await self.push_frame(frames.FunctionCallInProgressFrame(**call))
+        if self._has_tool_sound:
+            await asyncio.sleep(len(clip(FILLER)[1]) / RATE)
+            await self.push_frame(frames.MixerUpdateSettingsFrame({"sound": "tool_sound"}))
         await asyncio.sleep(tool_s)
+        if self._has_tool_sound:
+            await self.push_frame(frames.MixerUpdateSettingsFrame({"sound": "ambience"}))
         await self.push_frame(frames.FunctionCallResultFrame(**call, result={"slots": 2}))
         await self._say(ANSWER, self._think_s)
 
@@ -109,12 +132,13 @@ async def run_call(transport, options, rates, *, rtvi):
         start=[VADUserTurnStartStrategy()],
         stop=[SpeechTimeoutUserTurnStopStrategy(wait_for_transcript=False)],
     )
+    user = UserTurnProcessor(user_turn_strategies=turns, user_idle_timeout=float(options.get("idle", 0)))
     stages = [
         transport.input(),
         VADProcessor(vad_analyzer=SileroVADAnalyzer()),
-        UserTurnProcessor(user_turn_strategies=turns),
+        user,
         Model(options),
-        Voice(float(options.get("tts_speed", 0))),
+        Voice(options),
         transport.output(),
     ]
     params = PipelineParams(audio_in_sample_rate=rates[0], audio_out_sample_rate=rates[1])
@@ -123,6 +147,9 @@ async def run_call(transport, options, rates, *, rtvi):
     async def greet(*_):
         await worker.queue_frame(frames.TTSSpeakFrame(clip(int(options.get("greeting", GREETING)))[0]))
 
+    async def prompt(*_):
+        await worker.queue_frame(frames.TTSSpeakFrame(clip(PROMPT)[0]))
+
     async def hang_up(*_):
         await worker.cancel()
 
@@ -130,6 +157,7 @@ async def run_call(transport, options, rates, *, rtvi):
         worker.rtvi.add_event_handler("on_client_ready", greet)
     else:
         transport.add_event_handler("on_client_connected", greet)
+    user.add_event_handler("on_user_turn_idle", prompt)
     transport.add_event_handler("on_client_disconnected", hang_up)
     runner = WorkerRunner(handle_sigint=False)
     await runner.add_workers(worker)
@@ -155,21 +183,22 @@ async def twilio(socket: WebSocket):
     # Left on, it would hang up through Twilio's own API.
     params = TwilioFrameSerializer.InputParams(auto_hang_up=False)
     serializer = TwilioFrameSerializer(call["stream_id"], params=params)
-    transport = FastAPIWebsocketTransport(socket, FastAPIWebsocketParams(**AUDIO, serializer=serializer))
-    await run_call(transport, {**socket.query_params, **call["body"]}, (8000, 8000), rtvi=False)
+    options = {**socket.query_params, **call["body"]}
+    params = FastAPIWebsocketParams(**audio_params(options), serializer=serializer)
+    await run_call(FastAPIWebsocketTransport(socket, params), options, (8000, 8000), rtvi=False)
 
 
 @app.websocket("/rtvi")
 async def rtvi(socket: WebSocket):
     await socket.accept()
-    params = FastAPIWebsocketParams(**AUDIO, serializer=ProtobufFrameSerializer())
+    params = FastAPIWebsocketParams(**audio_params(socket.query_params), serializer=ProtobufFrameSerializer())
     await run_call(FastAPIWebsocketTransport(socket, params), socket.query_params, (16000, 24000), rtvi=True)
 
 
 @app.post("/api/offer")
 async def offer(request: Request, tasks: BackgroundTasks):
     async def connected(connection):
-        transport = SmallWebRTCTransport(connection, TransportParams(**AUDIO))
+        transport = SmallWebRTCTransport(connection, TransportParams(**audio_params(request.query_params)))
         tasks.add_task(run_call, transport, request.query_params, (16000, 24000), rtvi=True)
 
     return await offers.handle_web_request(SmallWebRTCRequest.from_dict(await request.json()), connected)
