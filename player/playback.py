@@ -123,6 +123,7 @@ class Playback(ABC):
                 reply.first_heard_ms, reply.last_heard_ms = inf, -inf
             else:
                 reply.last_heard_ms = self._last_speech_ms(reply)
+            reply.breaks = [pause for pause in reply.breaks if pause[1] < reply.last_heard_ms]
         self.speech_until_ms = min(self.speech_until_ms, cut_ms)
         self._end_ms = min(self._end_ms, cut_ms)
         self._cleared = True
@@ -140,8 +141,7 @@ class Playback(ABC):
         self._end_ms = end_ms = start_ms + chunk.duration_ms
         self.played.append(Played(chunk, reply, arrived_ms, start_ms, end_ms))
         if speech := chunk.speech:
-            self.speech_until_ms = until_ms = start_ms + speech[-1][1]
+            self.speech_until_ms = start_ms + speech[-1][1]
             if reply is not None:
-                reply.last_heard_ms = until_ms
-                if reply.first_heard_ms == inf:
-                    reply.first_heard_ms = start_ms + speech[0][0]
+                for from_ms, to_ms in speech:
+                    reply.hear(start_ms + from_ms, start_ms + to_ms)
