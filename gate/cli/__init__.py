@@ -1,13 +1,13 @@
 """The `playgate` command. Each subcommand is a module that imports nothing heavy until it runs."""
 
-import io
+import errno
 import os
-import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
+from gate.cli.output import guarded_output
 from gate.model.errors import InputError
 from gate.model.wording import printable
 
@@ -23,6 +23,10 @@ class _BadInput(click.ClickException):
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with guarded_output():
+            return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -37,12 +41,14 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise _BadInput(printable(str(error))) from None
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+        except (click.ClickException, click.exceptions.Exit):
             raise
         # Python and click would both exit 1, which here means that the agent failed.
         except (KeyboardInterrupt, click.Abort):
             click.echo("Interrupted.", err=True)
-        except Exception:
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise _BadInput(f"the disk is full ({error.strerror}). Free some space") from None
             import traceback
 
             traceback.print_exc()
@@ -59,6 +65,3 @@ def main() -> None:
     """
     # Our matrices are tiny, and a pool of BLAS threads would only spin beside the call's clock.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # JSON is UTF-8 whatever the locale, and a letter that a terminal lacks must not cost the verdict.
-        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
