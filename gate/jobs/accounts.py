@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import filelock
 import platformdirs
 
+from gate.config.folders import user_folder
 from gate.config.plan import Plan
 from gate.live.shutdown import Interrupt
 from gate.model.errors import InputError
@@ -20,7 +21,7 @@ WAIT_S = 3600.0
 
 
 def account_of(plan: Plan) -> str | None:
-    """None for the reference agent, of which each call has its own."""
+    """Return the account that a call uses. It is None for the reference agent: each call has its own."""
     if account := plan.scenario.agent.account:
         return account
     if url := plan.url or (plan.scenario.client and plan.scenario.client.page):
@@ -31,11 +32,11 @@ def account_of(plan: Plan) -> str | None:
 
 @contextlib.contextmanager
 def turn_on_account(plan: Plan, interrupt: Interrupt, say: Callable[[str], None]) -> Iterator[None]:
-    """The system frees the lock when its holder dies, however it dies."""
+    """Wait for the account's lock and hold it. The system frees it when its holder dies, however it dies."""
     if (account := account_of(plan)) is None:
         yield
         return
-    folder = Path(os.environ.get("PLAYGATE_LOCKS") or platformdirs.user_state_path("playgate") / "locks")
+    folder = Path(os.environ.get("PLAYGATE_LOCKS") or user_folder(platformdirs.user_state_path) / "locks")
     path = folder / hashlib.sha256(account.encode()).hexdigest()[:24]
     lock = filelock.FileLock(path.with_suffix(".lock"))
     try:
