@@ -1,9 +1,12 @@
 """The gate as functions, for a test suite or a script."""
 
 import contextlib
-from collections.abc import Sequence
+import operator
+import os
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from gate.config.overrides import Overrides
 from gate.importers.audio import open_recording, save_recording
@@ -26,7 +29,7 @@ def run(
     agent: str | None = None,
     protocol: str | None = None,
     build: str | None = None,
-    profile: str | None = None,
+    profile: StrPath | None = None,
     seed: int | None = None,
     player: str | None = None,
     completion: str | Sequence[str] | None = None,
@@ -36,13 +39,23 @@ def run(
 
     Raises InputError, before any call is placed, for whatever the command would exit 2 for.
     """
-    conditions = completion if completion is None or isinstance(completion, str) else ",".join(completion)
-    overrides = Overrides(agent, protocol, (profile,) if profile else (), seed, player, conditions, build)
-    plans = plan_calls([] if scenario is None else [Path(scenario)], overrides)
+    if isinstance(completion, Iterable) and not isinstance(completion, str):
+        completion = ",".join(map(str, completion))
+    overrides = Overrides(
+        agent=_text("agent", agent),
+        protocol=_text("protocol", protocol),
+        profiles=_given("profile", profile),
+        seed=_whole("seed", seed),
+        player=_text("player", player),
+        completion=_text("completion", completion),
+        build=_text("build", build),
+    )
+    out = _path("out", out)
+    plans = plan_calls([] if scenario is None else [_path("scenario", scenario)], overrides)
     if len(plans) > 1:
         raise InputError(f"{scenario} holds {len(plans)} calls. Give one scenario file, and one `profile`")
     with Interrupt(passed_on=True) as interrupt:
-        results = list(place_calls(plans, Path(out), interrupt, Progress(quiet=True)))
+        results = list(place_calls(plans, out, interrupt, Progress(quiet=True)))
     if not results:
         raise KeyboardInterrupt
     return results[0]
@@ -51,29 +64,59 @@ def run(
 def replay(
     run: StrPath,
     *,
-    profile: str | None = None,
+    profile: StrPath | None = None,
     player: str | None = None,
     seed: int | None = None,
     out: StrPath = folder.DEFAULT_OUT,
 ) -> Result:
     """Judge a saved call again under other settings, and save that as a run, as `playgate replay` does."""
-    judgement = open_replayable(Path(run))
+    judgement = open_replayable(_path("run", run))
     with contextlib.closing(judgement.run):
-        (link,) = read_profiles(judgement, (profile,) if profile else ())
-        (name,) = read_players(judgement, (player,) if player else ())
-        seed = judgement.run.settings.seed if seed is None else seed
-        command = replay_command(judgement.run.dir, profile, name, seed)
-        return conclude(save_replay(judgement, link, name, seed, Path(out), command), Progress(quiet=True))
+        (link,) = read_profiles(judgement, _given("profile", profile))
+        (name,) = read_players(judgement, _given("player", player))
+        if (seed := _whole("seed", seed)) is None:
+            seed = judgement.run.settings.seed
+        command = replay_command(judgement.run.dir, _text("profile", profile), name, seed)
+        saved = save_replay(judgement, link, name, seed, _path("out", out), command)
+        return conclude(saved, Progress(quiet=True))
 
 
 def check(audio: StrPath, *, channel: int | None = None, out: StrPath = folder.DEFAULT_OUT) -> Result:
     """Look for audible faults in a recording, as `playgate check` does."""
-    return conclude(
-        save_recording(open_recording(Path(audio), channel), channel, Path(out)), Progress(quiet=True)
-    )
+    channel = _whole("channel", channel)
+    recording = open_recording(_path("audio", audio), channel)
+    return conclude(save_recording(recording, channel, _path("out", out)), Progress(quiet=True))
 
 
 def load(run: StrPath) -> Result:
-    """The result of a saved run, judged from its timeline. It writes nothing."""
-    with contextlib.closing(folder.open_run(Path(run))) as opened:
+    """Return the result of a saved run, judged from its timeline. It writes nothing."""
+    with contextlib.closing(folder.open_run(_path("run", run))) as opened:
         return Judgement(opened).result
+
+
+def _text(name: str, value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, PathLike):
+        return os.fsdecode(value)
+    raise InputError(f"`{name}` must be one string or path, not {type(value).__name__}")
+
+
+def _given(name: str, value: object) -> tuple[str, ...]:
+    return (text,) if (text := _text(name, value)) else ()
+
+
+def _path(name: str, value: object) -> Path:
+    if not isinstance(value, str | PathLike) or "\0" in os.fsdecode(value):
+        raise InputError(f"`{name}` must be a path, not {value!r:.80}")
+    return Path(os.fsdecode(value))
+
+
+def _whole(name: str, value: Any) -> int | None:
+    """Take a whole number of any type, or its digits, as they come from the environment."""
+    if value is None:
+        return None
+    with contextlib.suppress(TypeError, ValueError):
+        if abs(number := int(value) if isinstance(value, str) else operator.index(value)) <= 10**18:
+            return int(number)
+    raise InputError(f"`{name}` must be a whole number of at most 18 digits, not {value!r:.80}")
