@@ -109,6 +109,7 @@ class Malformed(_Event, tag="malformed"):
     """A message that the protocol does not allow."""
 
     message: str
+    audio: bool = False  # it held audio, which was therefore not played
 
 
 class Overload(_Event, tag="overload"):
