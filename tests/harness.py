@@ -53,7 +53,9 @@ def virtual_call(
     """
     (plan,) = make_plans(write_scenario(folder, **scenario), Overrides(agent_url, **overrides))
     plan = prepare(plan) if prepare else plan
-    writer = RunWriter(Path(folder) / "runs", header_for(plan.settings, plan.command), plan.line_audio)
+    writer = RunWriter(
+        Path(folder) / "runs", header_for(plan.settings, plan.command), plan.line_audio, plan.secrets
+    )
     with contextlib.closing(writer):
         talk(plan, writer, agent, freeze, stop_ms)
     return Judgement(open_run(writer.dir))

@@ -18,6 +18,7 @@ import numpy as np
 import platformdirs
 import soundfile
 
+from gate.config.folders import user_folder
 from gate.model.errors import InputError
 from gate.sound.files import read_audio
 from player.codecs import Samples, to_samples
@@ -70,8 +71,8 @@ def _piper_is_installed() -> bool:
 
 
 def _cache_folder() -> Path:
-    root = os.environ.get("PLAYGATE_CACHE") or platformdirs.user_cache_dir("playgate")
-    return Path(root).expanduser() / "speech"
+    root = os.environ.get("PLAYGATE_CACHE") or user_folder(platformdirs.user_cache_path)
+    return Path(os.path.expanduser(root), "speech")
 
 
 def _local_model(voice: str, base: Path) -> Path | None:

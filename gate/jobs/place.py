@@ -75,7 +75,7 @@ def unplaced(plan: Plan, out: Path, reason: str, progress: Progress) -> Result:
 
 
 def _writer(plan: Plan, out: Path) -> RunWriter:
-    return RunWriter(out, header_for(plan.settings, plan.command), plan.line_audio)
+    return RunWriter(out, header_for(plan.settings, plan.command), plan.line_audio, plan.secrets)
 
 
 def conclude(folder: Path, progress: Progress) -> Result:

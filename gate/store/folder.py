@@ -6,7 +6,7 @@ import re
 import shutil
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -19,9 +19,12 @@ import numpy as np
 from gate.events import Audio
 from gate.model.errors import InputError
 from gate.model.records import Ended, Header, Received, Record, Tapped
+from gate.model.redaction import Secrets
 from gate.model.settings import DAY_MS, Settings
 from gate.model.wire import MAX_RATE, MIN_RATE
+from gate.model.wording import span
 from gate.store import timeline
+from gate.store.split_secrets import SplitSecrets
 from netem import Profile, ProfileError
 from player.codecs import Samples, encode
 from player.rules import Rule
@@ -34,6 +37,8 @@ RESULT = "result.json"
 REPORT = "report.html"
 DEFAULT_OUT = Path("recordings")
 
+_FILES = (TIMELINE, AGENT_AUDIO, TAP, "line-1.wav", HEARD, RESULT, REPORT)
+_NAME = re.compile(r"\d{8}-\d{6}-")
 _WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
 _UNKNOWN_LENGTH = 0x7FFFFF00
 
@@ -100,7 +105,10 @@ class Wav:
 class RunWriter:
     """Appends the evidence. After a failed write it keeps `error` and drops the rest, so the call can end."""
 
-    def __init__(self, out: Path, header: Header, lines: list[tuple[Samples, int]]) -> None:
+    def __init__(
+        self, out: Path, header: Header, lines: list[tuple[Samples, int]], secrets: Secrets | None = None
+    ) -> None:
+        self._split_secrets = SplitSecrets(secrets or Secrets())
         self.error: OSError | None = None
         self.audio: Wav | None = None
         try:
@@ -118,9 +126,16 @@ class RunWriter:
             raise InputError(f"cannot save a run in {out}: {error.strerror}. Choose another --out") from None
 
     def write(self, record: Record) -> None:
-        if self.error is None:
-            with self._guard():
-                self._timeline.write(timeline.encode(record))
+        """Append a record to the timeline."""
+        self._append(self._split_secrets.add(record))
+
+    def _append(self, records: Iterable[Record]) -> None:
+        for record in records:
+            if isinstance(record, Ended):
+                self.flush()  # a run whose audio did not fit on the disk must not look complete
+            if self.error is None:
+                with self._guard():
+                    self._timeline.write(timeline.encode(record))
 
     def add_audio(self, samples: Samples, rate: int) -> int:
         if self.error is None:
@@ -141,6 +156,7 @@ class RunWriter:
                 file.flush()
 
     def close(self) -> None:
+        self._append(self._split_secrets.rest())
         for file in self._files():
             with self._guard():
                 file.close()
@@ -254,33 +270,81 @@ def open_run(path: Path | str) -> Run:
     rtp = run.settings.transport == "webrtc"
     chunks = [event for message in run.received for event in message.events if type(event) is Audio]
     tapped = [record.audio for record in records if type(record) is Tapped]
-    if tapped and not run.file(TAP).exists():
-        raise InputError(f"{folder} has no {TAP}: copy the whole folder")
     for chunk in (*chunks, *tapped):
         sized = 0 < chunk.duration_ms <= DAY_MS and chunk.offset >= 0
         if not sized or (rtp and (chunk.sequence is None or chunk.media_ms is None)):
             raise InputError(f"{folder / TIMELINE}: an audio event is damaged: {chunk}"[:400])
-    if chunks and not run.file(AGENT_AUDIO).exists():
-        raise InputError(f"{folder} has no {AGENT_AUDIO}: copy the whole folder")
+    _require_audio(run, AGENT_AUDIO, chunks)
+    _require_audio(run, TAP, tapped)
     return run
 
 
+def _require_audio(run: Run, name: str, chunks: list[Audio]) -> None:
+    """Refuse a run whose timeline points past the end of its audio: the missing part could hold a fault."""
+    if not chunks:
+        return
+    if not (path := run.file(name)).exists():
+        raise InputError(f"{run.dir} has no {name}: copy the whole folder")
+    if run.ended.outcome != "complete":
+        return  # a killed run may lack its last samples, and is inconclusive anyway
+    needed_ms, held_ms = chunks[-1].duration_ms, 0.0
+    if wav := Wav.open(path):
+        wav.close()
+        needed_ms = max(chunk.offset * 1000 / wav.rate + chunk.duration_ms for chunk in chunks)
+        held_ms = wav.length * 1000 / wav.rate
+    if held_ms < needed_ms - 1:
+        raise InputError(
+            f"{path} is cut off: it ends after {span(held_ms)}, and the timeline refers to audio beyond that. "
+            "Copy the whole file again"
+        )
+
+
 def find_run(path: Path | str) -> Path:
+    """Return the folder of the run that a user named: by its folder, by a file in it, or as `last`."""
     folder = Path(path)
     if str(path) == "last" and not (folder / TIMELINE).exists():
-        if not (runs := find_runs(DEFAULT_OUT)):
-            raise InputError(
-                f"there is no run in {DEFAULT_OUT}/. Give a run's folder, or make one: playgate run"
-            )
-        return max(runs, key=lambda run: (run / TIMELINE).lstat().st_mtime_ns)
-    if folder.is_file():
+        path = folder = newest_run(DEFAULT_OUT)
+    if os.path.isfile(folder):
         folder = folder.parent
-    if not os.path.lexists(folder / TIMELINE):
-        problem = f"it holds no {TIMELINE}" if folder.is_dir() else "there is no such folder"
-        raise InputError(f"{path} is not a run: {problem}. Give a folder that playgate run made, or `last`")
-    return folder
+    if os.path.lexists(folder / TIMELINE):
+        return folder
+    try:
+        lost = _is_run(folder, os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        problem = "there is no such folder"
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror}") from None
+    else:
+        if lost:
+            raise InputError(f"{path} cannot be opened: it has lost its {TIMELINE}. Copy the whole folder")
+        problem = f"it holds no {TIMELINE}"
+    raise InputError(f"{path} is not a run: {problem}. Give a folder that playgate run made, or `last`")
+
+
+def newest_run(folder: Path) -> Path:
+    """Return the run in or below a folder that was saved last."""
+
+    def saved_ns(run: Path) -> int:
+        return next(((run / name).lstat().st_mtime_ns for name in _FILES if os.path.lexists(run / name)), 0)
+
+    if not (runs := find_runs(folder)):
+        raise InputError(f"there is no run in {folder}/. Give a run's folder, or make one: playgate run")
+    return max(runs, key=saved_ns)
 
 
 def find_runs(folder: Path) -> list[Path]:
-    """Every run in or below a folder. Links are not followed."""
-    return sorted(Path(parent) for parent, _, names in os.walk(folder) if TIMELINE in names)
+    """Return every run in or below a folder. Links are not followed.
+
+    A run that has lost its timeline is among them, and so is a folder that cannot be read but is named like
+    a run. Opening either says what is wrong, so that no failure is skipped in silence.
+    """
+    unreadable: list[OSError] = []
+    walk = os.walk(folder, onerror=unreadable.append)
+    runs = [Path(parent) for parent, _, names in walk if _is_run(Path(parent), names)]
+    return sorted(runs + [path for error in unreadable if _NAME.match((path := Path(error.filename)).name)])
+
+
+def _is_run(folder: Path, names: list[str]) -> bool:
+    # Other tools write a result.json and a report.html too.
+    own = set(names) & set(_FILES)
+    return TIMELINE in own or len(own) >= (1 if _NAME.match(folder.name) else 3)
