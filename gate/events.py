@@ -105,6 +105,12 @@ class Blocked(_Event, tag="blocked"):
     message: str  # the cause and the remedy
 
 
+class Transfer(_Event, tag="transfer"):
+    """The agent asks for the call to be passed on to somebody else."""
+
+    to: str = ""
+
+
 class Malformed(_Event, tag="malformed"):
     """A message that the protocol does not allow."""
 
@@ -135,5 +141,6 @@ class Closed(_Event, tag="close"):
 
 Event = (
     Audio | Ready | Observed | ReplyStart | Text | AudioDone | Busy | Clear | ToolStart | ToolEnd | CallerTurn
-    | Mark | Stamp | Reference | AgentError | CutOff | IdlePrompt | Blocked | Malformed | Overload | Closed
+    | Mark | Stamp | Reference | AgentError | CutOff | IdlePrompt | Blocked | Transfer | Malformed
+    | Overload | Closed
 )  # fmt: skip
