@@ -2,14 +2,16 @@
 
 import base64
 import binascii
+import contextlib
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from gate.events import Closed, Event
+from gate.events import Blocked, Closed, Event
 from gate.model.redaction import Secrets
 from gate.model.wire import Message, Sound, Unreachable
 from gate.protocols.credentials import credentials_in
@@ -38,6 +40,7 @@ class Config:
     request_greeting: bool = False
     webrtc: bool = False  # audio travels as RTP, and messages on a data channel
     secrets: Secrets = field(default_factory=Secrets, repr=False)  # what is added here is never saved
+    fetches_token: bool = False  # `agent.connect` will bring a token, so no other credential is needed
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +60,10 @@ class Address:
     headers: Mapping[str, str] = field(default_factory=dict)
     subprotocols: tuple[str, ...] = ()  # to offer when a WebSocket is opened
     ice_servers: tuple[IceServer, ...] = ()  # for WebRTC, besides those of the scenario
-    check: str = "`agent.headers`"  # what the user should check if the credentials are refused
+    # What the user should check if the credentials are refused.
+    check: str = field(default="`agent.headers`", compare=False)
     # Makes the headers that sign a URL and a body. It is called again after each redirect.
-    sign: Callable[[str, bytes], Mapping[str, str]] | None = None
+    sign: Callable[[str, bytes], Mapping[str, str]] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +83,10 @@ class Response(bytes):
 
 
 Post = Callable[[Request], Awaitable[Response]]
+
+
+class BadAudio(ValueError):
+    """A message's audio cannot be decoded."""
 
 
 class Protocol(ABC):
@@ -123,6 +131,9 @@ class Protocol(ABC):
     def uses_webrtc(cls, url: str) -> bool:
         """Say whether this address stands for a WebRTC call."""
         return url.lower().startswith("http")
+
+    def check_url(self, url: str) -> None:
+        """Raise ValueError, with the remedy, if the config cannot be used at this address."""
 
     def with_token(self, address: Address, token: str) -> Address:
         """Put the token that `agent.connect` fetched where this protocol's servers look for it."""
@@ -208,6 +219,19 @@ def text_option(config: Config, name: str, default: str | None = None) -> str:
     return value.strip()
 
 
+def api_key(config: Config) -> str:
+    """Read `options.api_key`, and keep it out of what is saved. It is empty if `agent.headers` stand in."""
+    key = text_option(config, "api_key", "")
+    config.secrets.add(key)
+    return key
+
+
+def with_api_key(address: Address, key: str) -> Address:
+    """Return the address with the key as its bearer token, if there is a key."""
+    address = replace(address, check="`agent.options.api_key`")
+    return with_header(address, "Authorization", f"Bearer {key}") if key else address
+
+
 async def post_json(post: Post, address: Address, body: object) -> dict[str, Any]:
     """Post JSON and return the object in the answer, or an empty one if it holds none."""
     answer = await post(Request(address, msgspec.json.encode(body), "application/json"))
@@ -215,6 +239,22 @@ async def post_json(post: Post, address: Address, body: object) -> dict[str, Any
         return parse_json(answer.decode("utf-8-sig"))
     except (ValueError, RecursionError):
         return {}
+
+
+def ice_servers_in(listed: object, config: Config) -> tuple[IceServer, ...]:
+    """Read a list of STUN and TURN servers in the browser's form, and keep their passwords secret."""
+    servers = []
+    for entry in listed if isinstance(listed, list) else ():
+        fields = entry if isinstance(entry, dict) else {"urls": entry}
+        username, password = (
+            None if fields.get(key) is None else str(fields[key]) for key in ("username", "credential")
+        )
+        config.secrets.add(password or "")
+        urls = fields.get("urls") or fields.get("url")
+        for url in urls if isinstance(urls, list) else [urls]:
+            if isinstance(url, str) and re.match(r"(stun|turns?):[^/\s]", url):
+                servers.append(IceServer(url, username, password))
+    return tuple(servers)
 
 
 def parse_json(message: Message) -> dict[str, Any]:
@@ -227,6 +267,15 @@ def session_mapping(config: Config, sent_as: str) -> dict[str, Any]:
     if not isinstance(config.session, dict | None):
         raise ValueError(f"`session` must be a mapping: it is sent as {sent_as}")
     return config.session or {}
+
+
+def over_quota(close: Closed) -> Iterator[Blocked]:
+    """Give the event that ends the call, if a service's close says that the account has run out."""
+    # These services give no code for it, only the reason's words.
+    if re.search(r"quota|credits|billing|rate.?limit|resource.?exhausted", close.reason, re.I):
+        yield Blocked(
+            f"the service closed the call ({close.describe()}). Check the account's quota and billing"
+        )
 
 
 def checked_rate(rate: Any) -> int:
@@ -245,12 +294,14 @@ _URL_SAFE = str.maketrans("-_", "+/", "\r\n")
 
 
 def from_base64(text: str) -> bytes:
-    """Decode base64 in either alphabet, padded or not."""
-    try:
+    """Decode audio from base64 in either alphabet, padded or not. Anything else raises BadAudio."""
+    with contextlib.suppress(ValueError, TypeError):
         return binascii.a2b_base64(text, strict_mode=True)
-    except ValueError:
+    try:
         text = text.translate(_URL_SAFE)
         return binascii.a2b_base64(text + "=" * (-len(text) % 4), strict_mode=True)
+    except (ValueError, TypeError, AttributeError):
+        raise BadAudio("its audio is not base64") from None
 
 
 def wire_bps(format: AudioFormat, *, in_base64: bool) -> float:

@@ -7,20 +7,20 @@ same address with the same headers, and hands each message to the gate, which sa
 import asyncio
 import contextlib
 import socket
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import aiohttp
 from aiohttp import WSCloseCode, WSMsgType, web
-from yarl import URL
 
 from gate.events import Closed
 from gate.live.browser.certificate import throwaway_tls
 from gate.live.browser.chromium import PROBE_HOST
-from gate.live.transports.http import Http, dialling
+from gate.live.transports.http import Http
 from gate.model import ceilings
 from gate.model.wire import Message, Unreachable
+from gate.protocols import Address
 
 _HOP_HEADERS = ("host", "connection", "upgrade", "sec-websocket-", "proxy-", "accept-encoding")
 _TLS_HANDSHAKE = b"\x16"
@@ -118,25 +118,22 @@ class Relay:
             return page
         self._http.client.cookie_jar.clear()  # cookies are the browser's to keep
         try:
-            with dialling(one.url):
-                agent = await self._http.client.ws_connect(
-                    URL(one.url, encoded=True),
-                    headers=headers,
-                    protocols=offered,
-                    max_msg_size=ceilings.MESSAGE_BYTES,
-                )
+            # A browser follows no redirect of a WebSocket.
+            address = Address(one.url, headers, tuple(offered))
+            agent = await self._http.websocket(address, autoclose=True, redirects=False)
         except Unreachable as error:
             listener.dialled(one, str(error))
             return web.Response(status=502)
-        one.response_headers = self._http.response_headers
+        one.response_headers = answer = self._http.response_headers
+        cookies = [value for name, value in answer.items() if name.lower() == "set-cookie"]
         try:
-            page = await _accept(request, agent.protocol)
+            page = await _accept(request, agent.protocol, cookies)
         except ConnectionError:  # the page gave up while we were dialling
             await agent.close()
             return web.Response(status=502)
         listener.dialled(one, None)
         self._spawn(_write(agent, one.to_agent))
-        self._spawn(_write(page, one.to_page))
+        self._spawn(_write(page, one.to_page, request.transport))
         self._spawn(_read(agent, one, listener.from_agent))
         await asyncio.wait([self._spawn(_read(page, one, listener.from_page))])
         return page
@@ -149,7 +146,9 @@ def _peek(connection: socket.socket) -> bytes | None:
         return None
 
 
-async def _accept(request: web.BaseRequest, subprotocol: str | None) -> web.WebSocketResponse:
+async def _accept(
+    request: web.BaseRequest, subprotocol: str | None, cookies: Iterable[str] = ()
+) -> web.WebSocketResponse:
     # aiohttp logs the offered subprotocols, which may hold a key, unless one of them is chosen.
     if subprotocol is None:
         headers = request.headers.copy()
@@ -158,6 +157,7 @@ async def _accept(request: web.BaseRequest, subprotocol: str | None) -> web.WebS
     page = web.WebSocketResponse(
         protocols=[subprotocol or ""], compress=False, max_msg_size=ceilings.MESSAGE_BYTES, timeout=0.3
     )
+    page.headers.extend(("Set-Cookie", cookie) for cookie in cookies)
     await page.prepare(request)
     return page
 
@@ -174,10 +174,15 @@ async def _read(end: _End, one: Socket, hand_on: Callable[[Socket, Message | Clo
         hand_on(one, Closed(int(WSCloseCode.ABNORMAL_CLOSURE), "the connection dropped"))
 
 
-async def _write(end: _End, queue: "asyncio.Queue[Message | Closed]") -> None:
+async def _write(
+    end: _End, queue: "asyncio.Queue[Message | Closed]", wire: asyncio.Transport | None = None
+) -> None:
     with contextlib.suppress(OSError, aiohttp.ClientError):  # the reader reports the close
         while not isinstance(message := await queue.get(), Closed):
             await (end.send_str(message) if isinstance(message, str) else end.send_bytes(message))
-        # 1006 stands for a connection that broke, and may not be sent.
+        # 1006 stands for a connection that broke, and may not be sent. The page's is broken in the same way.
+        if wire and message.code == WSCloseCode.ABNORMAL_CLOSURE:
+            wire.close()
+            return
         code = WSCloseCode.INTERNAL_ERROR if message.code == WSCloseCode.ABNORMAL_CLOSURE else message.code
         await end.close(code=code or WSCloseCode.OK, message=message.reason.encode())

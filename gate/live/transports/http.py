@@ -67,7 +67,7 @@ class Http:
         return await self.post(Request(address, method="GET"))
 
     async def websocket(
-        self, address: Address, *, autoclose: bool = False
+        self, address: Address, *, autoclose: bool = False, redirects: bool = True
     ) -> aiohttp.ClientWebSocketResponse:
         """Open a WebSocket."""
 
@@ -80,7 +80,7 @@ class Http:
             )
             return socket
 
-        return await self._following(Request(address, method="GET"), connect)
+        return await self._following(Request(address, method="GET"), connect, redirects=redirects)
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -100,7 +100,9 @@ class Http:
         tls = self._tls if is_secure(url) else True
         return {"url": target, "headers": headers, "proxy": proxy_for(url), "ssl": tls}
 
-    async def _following(self, request: Request, attempt: Callable[[Request], Awaitable[_T]]) -> _T:
+    async def _following(
+        self, request: Request, attempt: Callable[[Request], Awaitable[_T]], *, redirects: bool = True
+    ) -> _T:
         """Follow redirects within one server. Another must not get the headers' secrets."""
         for _ in range(_MOST_REDIRECTS + 1):
             address = request.address
@@ -108,7 +110,7 @@ class Http:
                 try:
                     return await attempt(request)
                 except Refused as refused:
-                    if refused.status not in _REDIRECTS or not refused.location:
+                    if not (redirects and refused.status in _REDIRECTS and refused.location):
                         raise _with_remedy(refused, address) from None
                     request = _redirected(request, refused, refused.location)
         raise Unreachable(f"{_host(request.address.url)} redirects again and again. Give the final address")
