@@ -46,12 +46,12 @@ class Datagrams:
             if link.delay
         ]
         self._delay_traces = route.traces(seed, DelayTrace)
-        self._capacity_traces = route.traces(seed, CapacityTrace)
+        self._capacities = [trace.sender(offset_ms) for trace, offset_ms in route.traces(seed, CapacityTrace)]
         self._slots = route.slots(seed)
         self._stalls = Stalls(route.stalls(seed))
         self._outages = Stalls(route.stalls(seed, dropping_only=True))
         # As in netem, jitter reorders packets unless they queue for a bottleneck.
-        self._queues = bool(route.rates or self._capacity_traces or self._delay_traces)
+        self._queues = bool(route.rates or self._capacities or self._delay_traces)
         self._limit = min((link.limit for link in route.links if link.limit), default=_DEFAULT_LIMIT)
         self._held_until_ms: list[float] = []
         self._free_ms = -inf
@@ -89,8 +89,8 @@ class Datagrams:
             return None
         if self._queues and not overtakes:
             at_ms = max(at_ms, self._free_ms)
-            for capacity, offset_ms in self._capacity_traces:
-                at_ms = capacity.finish(at_ms + offset_ms, size_bytes) - offset_ms
+            for finish in self._capacities:
+                at_ms = finish(at_ms, size_bytes)
             work_ms = size_bytes * self._route.ms_per_byte
             if self._route.framed:
                 work_ms = max(rate.packet_ms(size_bytes) for rate in self._route.rates)

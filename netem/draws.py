@@ -4,16 +4,18 @@ Each source has a generator of its own, named by a key, so that no source distur
 and `Random.random` are used, which Python keeps the same from version to version.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from itertools import repeat, starmap
 from math import floor
-from operator import gt
+from operator import getitem, gt, mul
 from random import Random
+from typing import TypeVar, cast
 
 from netem.link import Chance, FourState, GilbertElliott, Loss, RandomTime
 
 _TABLE_SIZE = 4096
+_T = TypeVar("_T")
 
 
 @cache
@@ -39,37 +41,30 @@ def table_ms(time: RandomTime) -> list[float]:
 
 def times_ms(time: RandomTime, key: str) -> Iterator[float]:
     """Yield times drawn from `time` without end. The same key gives the same times."""
-    return _varying_ms(time, key) if time.jitter_ms else repeat(time.mean_ms)
+    if not time.jitter_ms:
+        return repeat(time.mean_ms)
+    draw, table = Random(key).random, table_ms(time)
+    # `table[floor(draw() * len(table))]` for ever, without a Python frame.
+    places = map(floor, map(mul, starmap(draw, repeat(())), repeat(float(len(table)))))
+    drawn = cast("Iterator[float]", map(getitem, repeat(table), places))
+    return _repeating(drawn, draw, time.correlation) if time.correlation else drawn
 
 
-def _varying_ms(time: RandomTime, key: str) -> Iterator[float]:
-    draw, table, correlation = Random(key).random, table_ms(time), time.correlation
-    size = float(len(table))
-    while True:
-        value = table[floor(draw() * size)]
+def _repeating(values: Iterator[_T], draw: Callable[[], float], correlation: float) -> Iterator[_T]:
+    for value in values:
         yield value
         # Repeating a value gives that lag-one correlation and leaves the distribution as it is.
-        while correlation and draw() < correlation:
+        while draw() < correlation:
             yield value
 
 
 def events(model: Loss, key: str) -> Iterator[bool]:
     """Yield, for each packet in turn, whether the event happens to it."""
     if isinstance(model, Chance):
-        if model.correlation:
-            return _correlated(model, key)
-        # `draw() < share` for ever, without a Python frame: this is most of what a lossy profile costs.
-        return map(gt, repeat(model.share), starmap(Random(key).random, repeat(())))
+        draw = Random(key).random
+        hits = map(gt, repeat(model.share), starmap(draw, repeat(())))
+        return _repeating(hits, draw, model.correlation) if model.correlation else hits
     return _gilbert_elliott(model, key) if isinstance(model, GilbertElliott) else _four_state(model, key)
-
-
-def _correlated(model: Chance, key: str) -> Iterator[bool]:
-    draw, share, correlation = Random(key).random, model.share, model.correlation
-    while True:
-        hit = draw() < share
-        yield hit
-        while draw() < correlation:
-            yield hit
 
 
 def _gilbert_elliott(model: GilbertElliott, key: str) -> Iterator[bool]:

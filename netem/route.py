@@ -51,6 +51,10 @@ class Route:
         """Return the text that seeds one random source."""
         return f"{seed:x}{self._salt}/{self._direction}/{source}/{number}"
 
+    def framed_ms(self, size_bytes: int) -> float:
+        """Return how long the slowest link takes to send a message, with its framing."""
+        return max(rate.message_ms(size_bytes) for rate in self.rates)
+
     def losses(self, seed: int) -> Iterator[bool] | None:
         """Return, for each packet in turn, whether it is lost, or None if none can be."""
         sources = [events(model, self.key(seed, "loss", n)) for n, model in enumerate(self._losses)]

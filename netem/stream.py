@@ -4,7 +4,7 @@ A message meets, in this order: the delay; the bottleneck, which pauses for stal
 at the link's rate; the wait for lost segments, which holds up all that follows; and the slots.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import compress
 from math import inf
 from operator import add
@@ -27,85 +27,86 @@ class Stream:
     """Shapes one direction of one connection. Make it with `Profile.stream`."""
 
     def __init__(self, route: Route, seed: int) -> None:
-        self._route, self._seed = route, seed
-        self._fixed_ms, self._ms_per_byte, self._framed = route.fixed_ms, route.ms_per_byte, route.framed
-        self._varying_ms: Iterator[float] | None = None
-        for number, delay in enumerate(route.jitters):
-            draws = times_ms(delay, route.key(seed, "delay", number))
-            self._varying_ms = map(add, self._varying_ms, draws) if self._varying_ms else draws
-        self._delay_traces = route.traces(seed, DelayTrace)
-        self._capacity_traces = route.traces(seed, CapacityTrace)
-        self._traced = bool(self._delay_traces or self._capacity_traces)
-        self._losses = route.losses(seed)
-        # Losses are drawn ahead, up to a marked segment. Those before it are known to arrive.
-        self._until_mark = -1
-        self._mark_is_lost = False
-        self._retries: Random | None = None
-        self._slots = route.slots(seed)
-        self._stalls = Stalls(route.stalls(seed))
-        self._clear_until_ms = -inf  # no stall lies between `_free_ms` and this
-        self._free_ms = -inf  # when the bottleneck has sent all that it was given
-        self._sent_ms = -inf
-        self._delivered_ms = -inf
+        shaping = _shape(route, seed)
+        next(shaping)
+        self._send = shaping.send
 
     def send(self, now_ms: float, size_bytes: int) -> float:
         """Return when a message sent at `now_ms` arrives. `now_ms` must not go back; the result never does."""
-        # Seed sweeps spend their time here, so the common case makes no call of its own.
-        at_ms = now_ms + self._fixed_ms
-        if self._varying_ms is not None:
-            at_ms += next(self._varying_ms)
-        if self._traced:
-            at_ms = self._through_traces(at_ms, size_bytes)
-        if at_ms < self._free_ms:
-            at_ms = self._free_ms
-        work_ms = self._framed_ms(size_bytes) if self._framed else size_bytes * self._ms_per_byte
-        if at_ms + work_ms > self._clear_until_ms and at_ms < now_ms + HORIZON_MS:
-            self._stalls.forget(at_ms)
-            at_ms = self._stalls.finish(at_ms, work_ms)
-            self._clear_until_ms = self._stalls.upcoming(min(at_ms, now_ms + 2 * HORIZON_MS))[0]
-        else:
-            at_ms += work_ms
-        self._free_ms = at_ms
+        return self._send((now_ms, size_bytes))
 
-        if self._losses is not None:
-            self._until_mark -= (size_bytes + SEGMENT_BYTES - 1) // SEGMENT_BYTES
-            if self._until_mark < 0:
-                at_ms += self._hold_ms(self._losses, now_ms - self._sent_ms)
-            self._sent_ms = now_ms
-        if self._slots:
-            for slots in self._slots:
-                at_ms = slots.message(now_ms, at_ms, size_bytes)
-        if at_ms <= self._delivered_ms:
-            return self._delivered_ms
-        if at_ms > self._clear_until_ms and at_ms < now_ms + HORIZON_MS:
-            at_ms = self._stalls.release(at_ms)
-        self._delivered_ms = at_ms
-        return at_ms
+    def send_each(self, messages: Iterable[tuple[float, int]]) -> Iterator[float]:
+        """Do as `send` for each time and size, but only when its result is asked for."""
+        return map(self._send, messages)
 
-    def _through_traces(self, at_ms: float, size_bytes: int) -> float:
-        for delays, offset_ms in self._delay_traces:
-            at_ms += delays.delay_ms(at_ms + offset_ms)
-        for capacity, offset_ms in self._capacity_traces:
-            at_ms = capacity.finish(max(at_ms, self._free_ms) + offset_ms, size_bytes) - offset_ms
-        return at_ms
 
-    def _framed_ms(self, size_bytes: int) -> float:
-        return max(rate.message_ms(size_bytes) for rate in self._route.rates)
+def _shape(route: Route, seed: int) -> Generator[float, tuple[float, int], None]:
+    """Take each message's time and size, and yield its arrival.
 
-    def _hold_ms(self, losses: Iterator[bool], spacing_ms: float) -> float:
-        """How long the message that has just passed the mark waits for its lost segments."""
-        hold_ms = 0.0
-        while self._until_mark < 0:
-            if self._mark_is_lost:
-                is_last = self._until_mark == -1
-                hold_ms = max(hold_ms, self._resend_ms(spacing_ms if is_last else 0.0))
-            next_lost = next(compress(_LOOKAHEAD, losses), 0)
-            self._mark_is_lost = next_lost > 0
-            self._until_mark += next_lost or len(_LOOKAHEAD)
-        return hold_ms
+    Seed sweeps spend their time here. A generator keeps its state in local variables, which are the quickest.
+    """
+    fixed_ms, ms_per_byte, framed = route.fixed_ms, route.ms_per_byte, route.framed
+    varying_ms: Iterator[float] | None = None
+    for number, delay in enumerate(route.jitters):
+        draws = times_ms(delay, route.key(seed, "delay", number))
+        varying_ms = map(add, varying_ms, draws) if varying_ms else draws
+    delay_traces = route.traces(seed, DelayTrace)
+    capacities = [trace.sender(offset_ms) for trace, offset_ms in route.traces(seed, CapacityTrace)]
+    slots, stalls = route.slots(seed), Stalls(route.stalls(seed))
+    # Losses are drawn ahead, up to a marked segment. Those before it are known to arrive.
+    losses, until_mark, mark_is_lost = route.losses(seed), -1, False
+    resend_ms = _Resending(route, seed).hold_ms
+    clear_until_ms = -inf  # no stall lies between `free_ms` and this
+    free_ms = -inf  # when the bottleneck has sent all that it was given
+    sent_ms = delivered_ms = -inf
+    while True:
+        now_ms, size_bytes = yield delivered_ms
+        at_ms = now_ms + fixed_ms
+        if varying_ms is not None:
+            at_ms += next(varying_ms)
+        if delay_traces:
+            for delays, offset_ms in delay_traces:
+                at_ms += delays.delay_ms(at_ms + offset_ms)
+        if at_ms < free_ms:
+            at_ms = free_ms
+        if capacities:
+            for finish in capacities:
+                at_ms = finish(at_ms, size_bytes)
+        work_ms = route.framed_ms(size_bytes) if framed else size_bytes * ms_per_byte
+        free_ms = at_ms + work_ms
+        if free_ms > clear_until_ms and at_ms < now_ms + HORIZON_MS:
+            stalls.forget(at_ms)
+            free_ms = stalls.finish(at_ms, work_ms)
+            clear_until_ms = stalls.upcoming(min(free_ms, now_ms + 2 * HORIZON_MS))[0]
+        at_ms = free_ms
 
-    def _resend_ms(self, spacing_ms: float) -> float:
-        """How much later a lost segment arrives.
+        if losses is not None:
+            until_mark += size_bytes // -SEGMENT_BYTES
+            while until_mark < 0:
+                if mark_is_lost:
+                    at_ms = max(at_ms, free_ms + resend_ms(now_ms - sent_ms if until_mark == -1 else 0.0))
+                next_lost = next(compress(_LOOKAHEAD, losses), 0)
+                mark_is_lost = next_lost > 0
+                until_mark += next_lost or len(_LOOKAHEAD)
+            sent_ms = now_ms
+        if slots:
+            for schedule in slots:
+                at_ms = schedule.message(now_ms, at_ms, size_bytes)
+        if at_ms > delivered_ms:
+            if at_ms > clear_until_ms and at_ms < now_ms + HORIZON_MS:
+                at_ms = stalls.release(at_ms)
+            delivered_ms = at_ms
+
+
+class _Resending:
+    """Works out how long lost segments take to be sent again."""
+
+    def __init__(self, route: Route, seed: int) -> None:
+        self._route, self._seed = route, seed
+        self._retries: Random | None = None
+
+    def hold_ms(self, spacing_ms: float) -> float:
+        """Return how much later a lost segment arrives.
 
         The sender learns of the loss a round trip after its next segment, or else by a timeout. When that
         segment will come is not known yet, so the spacing before this one stands in for it.

@@ -1,8 +1,9 @@
 """Plays recorded networks in a loop. A trace is a list of spans in whole milliseconds, each with a value."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, count
+from math import inf
 
 from netem.errors import ProfileError
 from netem.stalls import Window
@@ -14,6 +15,8 @@ STALL_MS = 100
 OUTAGE = -1
 # Delays on the two sides of an outage that differ by less than this show jitter, and no queue.
 _JITTER_MS = 50
+# A message that just fills a span must not wait out the gap behind it for a rounding error.
+_ROUNDING_BYTES = 1e-3
 
 
 class _Loop:
@@ -44,6 +47,9 @@ class CapacityTrace(_Loop):
         if min(packets) < 0 or not any(packets):
             raise ProfileError("needs packet counts of 0 or more, and one above 0.")
         self._carried = list(accumulate((number * PACKET_BYTES for number in packets), initial=0.0))
+        self._ms_per_byte = [
+            ms / (n * PACKET_BYTES) if n else inf for ms, n in zip(spans_ms, packets, strict=True)
+        ]
         self.mean_bps = self._carried[-1] * 8000 / self.length_ms
         self.gaps = [
             (self.edges_ms[index], self.edges_ms[index + 1])
@@ -51,19 +57,34 @@ class CapacityTrace(_Loop):
             if not number and spans_ms[index] >= STALL_MS
         ]
 
-    def finish(self, at_ms: float, size_bytes: int) -> float:
-        """Return when sending that begins at `at_ms` ends. Both times are on the trace's clock."""
-        edges_ms, carried = self.edges_ms, self._carried
-        lap, within_ms = divmod(at_ms, self.length_ms)
-        end = bisect_right(edges_ms, within_ms)
-        part = (within_ms - edges_ms[end - 1]) / (edges_ms[end] - edges_ms[end - 1])
-        goal = carried[end - 1] + part * (carried[end] - carried[end - 1]) + (size_bytes or 1)
-        laps, goal = divmod(goal, carried[-1])
-        if not goal:
-            laps, goal = laps - 1, carried[-1]
-        end = bisect_left(carried, goal)
-        part = (goal - carried[end - 1]) / (carried[end] - carried[end - 1])
-        return (lap + laps) * self.length_ms + edges_ms[end - 1] + part * (edges_ms[end] - edges_ms[end - 1])
+    def sender(self, offset_ms: float) -> Callable[[float, int], float]:
+        """Return a function from when sending begins, and a size, to when it ends.
+
+        Its times are those of a call that begins `offset_ms` into the trace.
+        """
+        edges_ms, carried, length_ms, paces = self.edges_ms, self._carried, self.length_ms, self._ms_per_byte
+        start_ms = end_ms = pace = 0.0  # of the span that was looked up last, in which most messages fit
+        span = 0
+
+        def finish(at_ms: float, size_bytes: int) -> float:
+            nonlocal start_ms, end_ms, pace, span
+            if not start_ms <= at_ms < end_ms:
+                within_ms = (at_ms + offset_ms) % length_ms
+                span = bisect_right(edges_ms, within_ms) - 1
+                start_ms = at_ms - within_ms + edges_ms[span]
+                end_ms, pace = at_ms - within_ms + edges_ms[span + 1], paces[span]
+            if (done_ms := at_ms + (size_bytes or 1) * pace) <= end_ms:
+                return done_ms
+            lap_ms = start_ms - edges_ms[span]
+            goal = carried[span] + (at_ms - start_ms) / pace + (size_bytes or 1) - _ROUNDING_BYTES
+            if goal > carried[-1]:
+                laps, goal = divmod(goal, carried[-1])
+                lap_ms += laps * length_ms
+            span = bisect_left(carried, goal or _ROUNDING_BYTES) - 1
+            start_ms, end_ms, pace = lap_ms + edges_ms[span], lap_ms + edges_ms[span + 1], paces[span]
+            return min(end_ms, start_ms + (goal + _ROUNDING_BYTES - carried[span]) * pace)
+
+        return finish
 
 
 class DelayTrace(_Loop):

@@ -4,13 +4,15 @@ import random
 import subprocess
 import sys
 import tracemalloc
-from itertools import pairwise
+from fractions import Fraction
+from itertools import cycle, pairwise
 from statistics import correlation, fmean, median, pstdev, quantiles
 
 import pytest
 from pytest import approx
 
 from netem import load_profile, profile_names
+from netem.traces import CapacityTrace
 from tests.netem.traffic import delays, traced
 
 CAPACITY = traced(spans_ms=[1000, 500, 1000, 40], packets=[100, 0, 200, 0])
@@ -220,3 +222,30 @@ def test_memory_does_not_grow_with_the_call():
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, netem; print({'numpy', 'dpkt', 'asyncio', 'yaml'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("spec", ["hotel-wifi", "bursty+4g"])
+def test_send_each_is_send_and_runs_no_further_than_it_is_asked(spec):
+    profile, messages = load_profile(spec), [(n * 40.0, 2700) for n in range(400)]
+    plain, mixed = profile.stream("down", 5), profile.stream("down", 5)
+    arrivals = mixed.send_each(messages)
+    found = [next(arrivals) for _ in range(100)] + [mixed.send(*message) for message in messages[100:]]
+    assert found == [plain.send(*message) for message in messages]
+
+
+def test_a_capacity_trace_carries_what_exact_arithmetic_says():
+    chance = random.Random(0)
+    for _ in range(30):
+        spans_ms, packets = [chance.randint(1, 90) for _ in range(5)], [1, *chance.choices([0, 0, 1, 7], k=4)]
+        offset_ms, now_ms = chance.randrange(500), Fraction(0)
+        finish = CapacityTrace(spans_ms, packets).sender(offset_ms)
+        for size in chance.choices([1, 300, 1500, 2700, 40_000], k=20):
+            now_ms += chance.choice([0, 0, 7, 400])
+            found_ms, end_ms, left = finish(float(now_ms), size), -offset_ms, Fraction(size)
+            for span_ms, number in cycle(zip(spans_ms, packets, strict=True)):
+                end_ms, bytes_per_ms = end_ms + span_ms, Fraction(number * 1500, span_ms)
+                if (room := max(0, end_ms - now_ms) * bytes_per_ms) >= left:
+                    now_ms += left / bytes_per_ms
+                    break
+                now_ms, left = max(now_ms, Fraction(end_ms)), left - room
+            assert found_ms == pytest.approx(float(now_ms), abs=1e-6)
