@@ -1,6 +1,7 @@
 """A Pipecat bot with its own transports, turn-taking and RTVI. Only the language model and voice are canned.
 
     /twilio      Twilio Media Streams; /voice is its webhook
+    /carrier/X   Telnyx, Plivo, Exotel or Vonage, by the protocol's name
     /rtvi        protobuf frames over a WebSocket
     /api/offer   SmallWebRTC
 
@@ -32,8 +33,12 @@ from pipecat.pipeline.worker import PipelineParams, PipelineWorker
 from pipecat.processors.audio.vad_processor import VADProcessor
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.runner.utils import parse_telephony_websocket
+from pipecat.serializers.exotel import ExotelFrameSerializer
+from pipecat.serializers.plivo import PlivoFrameSerializer
 from pipecat.serializers.protobuf import ProtobufFrameSerializer
+from pipecat.serializers.telnyx import TelnyxFrameSerializer
 from pipecat.serializers.twilio import TwilioFrameSerializer
+from pipecat.serializers.vonage import VonageFrameSerializer
 from pipecat.services.settings import TTSSettings
 from pipecat.services.tts_service import TTSService
 from pipecat.transports.base_transport import TransportParams
@@ -186,6 +191,27 @@ async def twilio(socket: WebSocket):
     options = {**socket.query_params, **call["body"]}
     params = FastAPIWebsocketParams(**audio_params(options), serializer=serializer)
     await run_call(FastAPIWebsocketTransport(socket, params), options, (8000, 8000), rtvi=False)
+
+
+@app.websocket("/carrier/{name}")
+async def carrier(socket: WebSocket, name: str):
+    await socket.accept()
+    # Pipecat tells the carriers apart by their first messages, but does not know Vonage's.
+    found, call = (name, {}) if name == "vonage" else await parse_telephony_websocket(socket)
+    assert found == name
+    if name == "telnyx":
+        offline = TelnyxFrameSerializer.InputParams(auto_hang_up=False)
+        serializer = TelnyxFrameSerializer(
+            call["stream_id"], call["outbound_encoding"], "PCMU", params=offline
+        )
+    elif name == "plivo":
+        offline = PlivoFrameSerializer.InputParams(auto_hang_up=False)
+        serializer = PlivoFrameSerializer(call["stream_id"], params=offline)
+    else:
+        serializer = ExotelFrameSerializer(call["stream_id"]) if name == "exotel" else VonageFrameSerializer()
+    rate, options = 16000 if name == "vonage" else 8000, socket.query_params
+    params = FastAPIWebsocketParams(**audio_params(options), serializer=serializer)
+    await run_call(FastAPIWebsocketTransport(socket, params), options, (rate, rate), rtvi=False)
 
 
 @app.websocket("/rtvi")
