@@ -32,6 +32,7 @@ _CUT_OFF_ESCAPE = re.compile(
 _ISSUED_KEY = r"(?:client_secret|\w*api_?key|\w*_token|token|authorization|password|secret|signed_url)"
 _ISSUED = re.compile(rf'("{_ISSUED_KEY}"\s*:\s*)' r'(?:"(?:[^"\\]|\\.)*"|\{[^{}]*\})', re.I)
 _ISSUED_INSIDE = re.compile(rf'("{_ISSUED_KEY}\\+"\s*:\s*\\+")(?:[^"\\]|\\++[^"])*', re.I)
+_SIP_PASSWORD = re.compile(r"^(\s*sips?:[^:@]*:)([^?]*)@", re.I)
 _S = TypeVar("_S", bound=msgspec.Struct)
 
 
@@ -85,6 +86,9 @@ class Secrets:
 
     def add_url(self, url: str) -> None:
         """Keep a URL's login and query values secret."""
+        if sip := _SIP_PASSWORD.match(url):  # its user is whom we call, and no secret
+            for value in (sip[2], unquote(sip[2])):
+                self.add(value)
         parts = urlsplit(url)
         if parts.password:
             login = f"{unquote(parts.username or '')}:{unquote(parts.password)}"
@@ -150,6 +154,7 @@ class Secrets:
 
     def blank_url(self, url: str) -> str:
         """Return a URL with no login, query value or fragment."""
+        url = _SIP_PASSWORD.sub(rf"\1{BLANK}@", url)
         url = re.sub(r"(?<=://)([^/?#:@]*:)?[^/?#]*@", rf"\1{BLANK}@", url.partition("#")[0])
         address, mark, query = url.partition("?")
         names = [pair.partition("=")[0] + "=" if "=" in pair else "" for pair in query.split("&") if pair]

@@ -28,6 +28,7 @@ class Datagram(NamedTuple):
     flow: tuple[object, ...]
     payload: bytes
     ttl: int = 0  # or IPv6's hop limit
+    tcp: bool = False  # it is a TCP segment
 
 
 def is_capture(data: bytes) -> bool:
@@ -83,8 +84,8 @@ def _pcapng_frames(data: bytes) -> Iterator[_Frame]:
         offset += size
 
 
-def datagrams(data: bytes) -> Iterator[Datagram]:
-    """Yield the capture's UDP datagrams. A last packet that is cut off is left out."""
+def datagrams(data: bytes, *, tcp: bool = False) -> Iterator[Datagram]:
+    """Yield the UDP datagrams, and with `tcp` the TCP segments too. A last packet that is cut off is left out."""
     import dpkt
 
     readable, unknown = False, None
@@ -101,10 +102,12 @@ def datagrams(data: bytes) -> Iterator[Datagram]:
                 packet = (dpkt.ip6.IP6 if frame[0] >> 4 == 6 else dpkt.ip.IP)(frame)
         except Exception:  # dpkt raises errors of many kinds on a malformed frame, which is not ours to judge
             continue
-        udp = getattr(packet, "data", None)
-        if isinstance(udp, dpkt.udp.UDP):
+        inner: Any = getattr(packet, "data", None)
+        is_tcp = isinstance(inner, dpkt.tcp.TCP)
+        if isinstance(inner, dpkt.udp.UDP) or (tcp and is_tcp):
             ttl = packet.hlim if isinstance(packet, dpkt.ip6.IP6) else packet.ttl
-            yield Datagram(arrived_ms, (packet.src, udp.sport, packet.dst, udp.dport), bytes(udp.data), ttl)
+            flow = (packet.src, inner.sport, packet.dst, inner.dport)
+            yield Datagram(arrived_ms, flow, bytes(inner.data), ttl, is_tcp)
     if unknown is not None and not readable:
         raise ProfileError(
             f"the capture has link type {unknown}, which cannot be read. "

@@ -33,7 +33,7 @@ class _Packet(NamedTuple):
 
 def _streams(data: bytes) -> list[list[_Packet]]:
     streams: defaultdict[object, list[_Packet]] = defaultdict(list)
-    for arrived_ms, flow, payload, ttl in datagrams(data):
+    for arrived_ms, flow, payload, ttl, _ in datagrams(data):
         if payload and payload[0] >> 6 == 1:  # a TURN channel's header comes first
             payload = payload[4:]
         # STUN and DTLS fail the test for version 2, and RTCP takes the types from 64 to 95.
