@@ -1,6 +1,6 @@
 """The null device: our own sample clock. It turns a schedule into sound, and needs no sound library."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class NullDevice:
     it gives too few, the rest of the chunk's place is silent.
     """
 
-    def __init__(self, played: list[Played], read: Callable[[Played], Samples], rate: int) -> None:
+    def __init__(self, played: Sequence[Played], read: Callable[[Played], Samples], rate: int) -> None:
         self.rate = rate
         self.position = 0  # samples pulled so far
         self._played = played

@@ -14,7 +14,6 @@ from gate.config.plan import make_plans
 from gate.events import Closed
 from gate.judge.verdict import Judgement
 from gate.live.session import Session
-from gate.model.findings import KINDS
 from gate.model.records import Ended, Stall
 from gate.store.folder import RunWriter, open_run
 from gate.store.timeline import header_for
@@ -93,18 +92,6 @@ def kinds(result, severity=None):
     return {finding["kind"] for finding in findings if severity in (None, finding["severity"])}
 
 
-def despite_stalls(result):
-    """A live call's JSON, with the faults standing that only a stall of this machine put in doubt.
-
-    The gate is right to call such a run inconclusive, and no test can keep a shared machine from stalling.
-    """
-    if not result["summary"].startswith("The test machine stalled"):
-        return result
-    findings = [f | {"severity": KINDS[f["kind"]]} if f["blame"] == "rig" else f for f in result["findings"]]
-    failed = any(finding["severity"] == "fail" for finding in findings)
-    return result | {"verdict": "fail" if failed else "pass", "findings": findings, "stalled": True}
-
-
 def command(*arguments):
     return [sys.executable, "-P", "-m", "gate", *map(str, arguments)]
 
@@ -114,4 +101,15 @@ def playgate(*arguments, timeout=150, **options):
     done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=timeout, **options)
     assert "Traceback" not in done.stderr, done.stderr
     done.results = [json.loads(text) for text in done.stdout.splitlines()] if "--json" in arguments else []
+    return done
+
+
+def place(*arguments, **options):
+    """`playgate run`, placing a call again, twice at most, where the gate says that this machine stalled.
+
+    `.results` holds the last take of each call, as it was printed.
+    """
+    done = playgate("run", *arguments, "--retakes", 2, "--json", **options)
+    replaced = {result["retake_of"] for result in done.results}
+    done.results = [result for result in done.results if Path(result["run_dir"]).name not in replaced]
     return done

@@ -13,7 +13,7 @@ import gate
 from gate.cli import COMMANDS, main
 from gate.config.overrides import Overrides
 from gate.config.plan import make_plans
-from gate.model.findings import KINDS
+from gate.model.kinds import KINDS
 from gate.model.result import Counters, Result
 from gate.sound.files import read_audio
 from netem import load_profile

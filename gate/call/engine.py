@@ -4,16 +4,17 @@ It takes the agent's events as they come out of the shaper, and decides when eac
 call and a replay both run this class, and what it decides depends on the events' times alone.
 """
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable
-from math import inf
+from collections.abc import Callable, Iterable, Sequence
+from math import inf, nextafter
 
 from gate import events as ev
-from gate.model.settings import Settings, default_quiet_ms
-from gate.model.turns import Outcome, ReceivedEvent, Tool, Turn
+from gate.model.heard import HeardCall
+from gate.model.settings import DAY_MS, Settings
+from gate.model.turns import Ending, Outcome, ReceivedEvent, Tool, Turn, turn_at
 from player import completion
 from player.buffer import Buffer
 from player.chunks import Reply
+from player.gaps import Gap, find_gaps
 from player.jitter import JitterBuffer
 from player.playback import Playback
 from player.replies import YIELD_MS, Replies
@@ -27,34 +28,40 @@ SILENCE_WAIT_MS = 3000.0
 
 
 def make_player(settings: Settings) -> Playback:
+    """Make the player that the settings name."""
     rule = Rule.parse(settings.player)
-    if settings.transport == "webrtc":
+    if settings.media.rtp:
         return JitterBuffer(rule, settings.latency_ms)
     return Buffer(rule, settings.latency_ms)
 
 
 class Call:
+    """The engine of a call. When it is over, `as_heard` gives the record that is judged."""
+
     def __init__(
         self,
         settings: Settings,
         player: Playback | None = None,
         interrupt_at: Callable[[int], float | None] = lambda line: None,
+        endings: Sequence[Ending] | None = None,
     ) -> None:
-        """With `interrupt_at`, a replay keeps an interruption in its recorded place."""
+        """With `interrupt_at`, a replay keeps an interruption in its recorded place.
+
+        With `endings`, each turn ends when a saved run says that it did, whatever the rule says today.
+        """
+        self._endings = endings
         self.settings = settings
         self.signals = set(settings.signals)
         self.player = player or make_player(settings)
         self.replies = Replies(
             has_done="done" in self.signals,
-            quiet_ms=default_quiet_ms(self.signals),
-            events_apart=settings.transport == "webrtc",
+            quiet_ms=self._default_quiet_ms,
+            events_apart=settings.media.events_apart,
         )
         self.turns: list[Turn] = []
         self.tools: dict[str, Tool] = {}
         self.events: list[ReceivedEvent] = []
-        self.dropped_after_clear: list[
-            tuple[ReceivedEvent, Reply]
-        ] = []  # speech of cleared replies, which was dropped
+        self.dropped_after_clear: list[tuple[ReceivedEvent, Reply]] = []
         self.clears: list[tuple[ReceivedEvent, Reply]] = []  # each clear, with each reply that it cut short
         self.closed: ReceivedEvent | None = None
         self.unheard_at_close_ms = 0.0
@@ -79,23 +86,56 @@ class Call:
 
     @property
     def ready(self) -> bool:
+        """Whether the handshake is over."""
         return self._ready_ms < inf
 
-    def turn_at(self, at_ms: float) -> Turn:
-        return self.turns[max(0, bisect_right(self.turns, at_ms, key=lambda turn: turn.start_ms) - 1)]
+    @property
+    def _default_quiet_ms(self) -> float:
+        return self.settings.quiet_ms if "tools" in self.signals else self.settings.blind_quiet_ms
 
-    def turn_of(self, reply: Reply | None, at_ms: float) -> Turn:
-        """The turn that a reply belongs to; with no reply, the one under way at `at_ms`."""
-        turn = self.turn_at(min(at_ms, reply.first_speech_ms) if reply else at_ms)
-        return turn.backchannel_of or turn
+    def turn_at(self, at_ms: float) -> Turn:
+        """Find the turn that was under way at a time."""
+        return turn_at(self.turns, at_ms)
+
+    def gaps(self, since: int = 0) -> list[Gap]:
+        """Find the gaps that the caller has heard, leaving out the player's first `since` breaks."""
+        lines = [
+            (turn.voiced_from_ms, turn.voiced_to_ms) for turn in self.turns[1:] if not turn.backchannel_of
+        ]
+        return [gap for gap in find_gaps(self.player, lines, since) if gap.at_ms < self.end_ms]
+
+    def as_heard(self) -> HeardCall:
+        """Make the record of the finished call."""
+        return HeardCall(
+            settings=self.settings,
+            end_ms=self.end_ms,
+            turns=self.turns,
+            replies=self.replies.all,
+            played=self.player.played,
+            gaps=self.gaps(),
+            signals=frozenset(self.signals),
+            conditions=self.conditions,
+            ready=self.ready,
+            any_text=self.replies.any_text,
+            stamp=self.stamp,
+            closed=self.closed,
+            unheard_at_close_ms=self.unheard_at_close_ms,
+            events=self.events,
+            tools=list(self.tools.values()),
+            clears=self.clears,
+            dropped_after_clear=self.dropped_after_clear,
+            unplayed=[chunk for chunk, _ in self.player.waiting()],
+        )
 
     def advance(self, now_ms: float) -> None:
+        """Decide all that is due by now. Call it again at `wake_ms`."""
         while self.wake_ms <= now_ms:
             self._now_ms = max(self._now_ms, self.wake_ms)
             self.player.advance(self._now_ms)
             self._plan()
 
     def receive(self, now_ms: float, arrived_ms: float, events: Iterable[ev.Event]) -> None:
+        """Take the events of one message, which reached the shaper at `arrived_ms` and leaves it now."""
         if self.wake_ms <= now_ms:
             self.advance(now_ms)
         if self.end_ms < inf:
@@ -202,10 +242,10 @@ class Call:
                 self.closed = seen
                 self.unheard_at_close_ms = sum(self.player.unheard_speech(now_ms).values())
                 self.player.finish(now_ms)
-            case ev.Overload():
+            case ev.Overload() | ev.Blocked():
                 self.events.append(seen)
                 self.stop(now_ms)
-            case ev.CallerTurn() | ev.AgentError() | ev.Malformed():
+            case ev.CallerTurn() | ev.AgentError() | ev.CutOff() | ev.IdlePrompt() | ev.Malformed():
                 self.events.append(seen)
                 return False
         return True
@@ -241,21 +281,25 @@ class Call:
         while self.end_ms == inf:
             turn = self.turns[-1]
             due_ms, outcome = self._due(turn)
+            saved = None
+            if self._endings is not None:
+                saved = self._endings[turn.number] if turn.number < len(self._endings) else Ending(inf)
+                # If the rule is not due at the saved time, an event of that same moment ended the turn.
+                due_ms = saved.at_ms if due_ms <= saved.at_ms else nextafter(saved.at_ms, inf)
             if due_ms > self._now_ms:
                 self.wake_ms = min(due_ms, max(self.player.wake_ms(), self._now_ms + 0.001))
                 return
+            if saved:
+                self._now_ms = max(turn.start_ms, saved.at_ms)
+                outcome, turn.met = saved.outcome or outcome, saved.met or turn.met
             turn.outcome, turn.end_ms = outcome, self._now_ms
             turn.tool_events = self.replies.tool_events
             turn.open_tools = [self.tools[id].name or id for id in self.replies.open_tools]
             if outcome == "timeout":
                 self.replies.open_tools.clear()
                 self.replies.busy = False
-            if (
-                turn.number == len(self.settings.lines)
-                or self.closed
-                or not self.ready
-                or outcome == "endless"
-            ):
+            cannot_go_on = saved.last if saved else self.closed or not self.ready or outcome == "endless"
+            if cannot_go_on or turn.number == len(self.settings.lines):
                 self._hang_up()
             else:
                 self._begin_turn(turn.number + 1, self._now_ms)
@@ -280,7 +324,8 @@ class Call:
             answered = bool(turn.answers) or (self._silence_ms(turn) is not None and not turn.cut_into)
             return heard_ms, "completed" if answered else "closed"
         if not self.ready:
-            return settings.timeout_ms, "timeout"
+            # Loading a page and its steps have time limits of their own.
+            return DAY_MS if settings.media.played_by == "page" else settings.timeout_ms, "timeout"
 
         cut_in_ms = self._cut_in_ms(turn)
         self._flowing = turn.answers[-1] if turn.answers and "quiet" in conditions else None
@@ -358,4 +403,4 @@ class Call:
     def _set_quiet(self, turn: Turn) -> None:
         line = (turn.backchannel_of or turn).line
         own_ms = line.quiet_ms if line else None
-        self.replies.quiet_ms = default_quiet_ms(self.signals) if own_ms is None else own_ms
+        self.replies.quiet_ms = self._default_quiet_ms if own_ms is None else own_ms

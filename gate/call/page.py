@@ -1,6 +1,7 @@
 """The call when a page is the player: what has been heard is known only from the tap, a moment later."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -9,12 +10,12 @@ from gate.call.engine import Call
 from gate.model.page import PER_MS, SETTLED_MS, SOUND_ONLY, speech_ms
 from gate.model.records import Tapped
 from gate.model.settings import DAY_MS, Settings
-from gate.model.turns import Outcome, Turn
+from gate.model.turns import Ending
 from player.chunks import Chunk, Reply
 from player.replies import STALLED_QUIET_MS
 from player.verbatim import Verbatim
 
-# and no more than this share of a reply's speech is unaccounted for: the two measures never quite agree.
+# A reply counts as played with this share of its speech unaccounted for: the two measures never quite agree.
 _UNACCOUNTED = 0.15
 
 
@@ -34,7 +35,7 @@ class _UnplayedSpeech:
 
 
 class PagePlayer(Verbatim):
-    """Enough of what the page is doing to time the caller's lines. `gate.browser.heard` has the last word."""
+    """Enough of what the page is doing to time the caller's lines. The verdict uses the saved tap."""
 
     def __init__(self, *, by_sound: bool) -> None:
         super().__init__()
@@ -93,12 +94,15 @@ class PagePlayer(Verbatim):
 
 
 class PageCall(Call):
-    def __init__(self, settings: Settings) -> None:
+    """The engine for a call that a page plays."""
+
+    def __init__(self, settings: Settings, endings: Sequence[Ending] | None = None) -> None:
         self.by_sound = settings.protocol == SOUND_ONLY
         self.page = PagePlayer(by_sound=self.by_sound)
-        super().__init__(settings, self.page)
+        super().__init__(settings, self.page, endings=endings)
 
     def hear(self, tapped: Tapped) -> None:
+        """Take the next piece of what the page played."""
         self.advance(tapped.at_ms)
         if self.end_ms < inf:
             return
@@ -107,7 +111,3 @@ class PageCall(Call):
         else:
             self.page.hear(tapped.audio)
         self.receive(tapped.at_ms, tapped.at_ms, [ev.Observed([])])  # nothing new, but it plans afresh
-
-    def _due(self, turn: Turn) -> tuple[float, Outcome]:
-        # Loading the page and its steps have time limits of their own.
-        return super()._due(turn) if self.ready or self.closed else (DAY_MS, "timeout")

@@ -1,14 +1,17 @@
-"""The checks on a call's timing, one concern a file. Each takes the finished call and yields faults.
+"""The checks, one concern a file. Each takes a `HeardCall` and yields faults, or what it could not check."""
 
-They read no samples, so they are cheap enough to run for every seed of a sweep.
-"""
-
-from gate.call.engine import Call
 from gate.checks import connection, expectations, gaps, interruptions, latency, overlaps, turns
-from gate.model.findings import Fault
+from gate.model.findings import Fault, Found, faults_in
+from gate.model.heard import HeardCall
 
-_CHECKS = (gaps, overlaps, turns, interruptions, expectations, latency, connection)
+_TIMING_CHECKS = (gaps, overlaps, turns, interruptions, expectations, latency, connection)
 
 
-def timing_faults(call: Call) -> list[Fault]:
-    return [fault for module in _CHECKS for fault in module.check(call)]
+def check_timing(call: HeardCall) -> list[Found]:
+    """Run the checks that read no samples. They are cheap enough for every seed of a sweep."""
+    return [one for module in _TIMING_CHECKS for one in module.check(call)] if call.media.has_caller else []
+
+
+def timing_faults(call: HeardCall) -> list[Fault]:
+    """Run the same checks, and keep only their faults."""
+    return faults_in(check_timing(call))

@@ -2,12 +2,27 @@
 
 from collections.abc import Iterator
 
-from gate.call.engine import Call
-from gate.model.findings import Fault
-from gate.model.wording import clock
+from gate.model.findings import Cause, Fault
+from gate.model.heard import HeardCall
+
+SPOKE = Cause(
+    "unexpected_speech",
+    "spoke",
+    "the agent spoke at {at}, {occasion}, where it should stay silent",
+    "The scenario asks for silence here. Check the agent's greeting, and its rule for speech that is not meant for it.",
+    blame="agent",
+)
+WRONG_SPEAKER = Cause(
+    "wrong_speaker",
+    "wrong_speaker",
+    "line {line} should be answered by {expected!r}, and was answered by {who}",
+    "The line was routed to another speaker. Check how the agent transcribed the name in it.",
+    blame="agent",
+)
 
 
-def check(call: Call) -> Iterator[Fault]:
+def check(call: HeardCall) -> Iterator[Fault]:
+    """Hold each reply to its line's `expect`."""
     for turn in call.turns:
         line = turn.line
         silent = line.expect_silence if line else call.settings.greeting == "forbidden"
@@ -17,13 +32,11 @@ def check(call: Call) -> Iterator[Fault]:
             length_ms = max(0.0, reply.last_heard_ms - at_ms)
             if silent:
                 occasion = f"after line {turn.number}" if line else "before the caller"
-                message = f"the agent spoke at {clock(at_ms)}, {occasion}, where it should stay silent"
-                yield Fault("unexpected_speech", at_ms, length_ms, turn.number, message, blame="agent")
+                yield SPOKE.at(at_ms, length_ms, turn.number, occasion=occasion)
                 break
             if expected and not _same_name(expected, reply.speaker or ""):
                 who = repr(reply.speaker) if reply.speaker else "a reply that names no speaker"
-                message = f"line {turn.number} should be answered by {expected!r}, and was answered by {who}"
-                yield Fault("wrong_speaker", at_ms, length_ms, turn.number, message, blame="agent")
+                yield WRONG_SPEAKER.at(at_ms, length_ms, turn.number, expected=expected, who=who)
                 break
 
 

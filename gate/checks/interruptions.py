@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 
-from gate.call.engine import Call
-from gate.model.findings import Blame, Fault
+from gate.model.findings import Blame, Cause, Fault
+from gate.model.heard import HeardCall
 from gate.model.turns import ReceivedEvent, Turn
-from gate.model.wording import clock, reply_to, span
 from player.chunks import Reply, ends_in_speech
 from player.playback import BLOCK_MS
 
@@ -16,14 +15,93 @@ _REACTION_MS = 600.0
 # Less than this after a clear is a chunk or two that were already on their way.
 _STALE_MS = 200.0
 
+_TALKED_ON = "the agent talked on for {duration} after line {line} interrupted it at {at}, over the limit of {limit_ms}"
+SLOW_STOP = Cause(
+    "slow_stop",
+    "slow_stop",
+    _TALKED_ON,
+    "The agent is slow to notice the caller, or goes on sending after it has. Stop on voice activity and not on "
+    "a transcript, and drop the audio that is already made.",
+    "fail",
+    advice_for={
+        "gemini": "The model was slow to notice the caller. Lower `prefixPaddingMs` under "
+        "`automaticActivityDetection`, or raise `startOfSpeechSensitivity`.",
+    },
+)
+NO_CLEAR = Cause(
+    "slow_stop",
+    "no_clear",
+    _TALKED_ON,
+    "The agent never told the client to clear its queue, so audio that it had sent ahead played on. Send the "
+    "protocol's clear message when the caller starts to speak.",
+    "fail",
+    advice_for={
+        "twilio": "The agent never sent `clear`, so the audio that Twilio had buffered played on. Send it when the "
+        "caller starts to speak.",
+        "realtime": "The response was never cancelled. Check that `turn_detection.interrupt_response` is on, and "
+        "that a relay passes `input_audio_buffer.speech_started` on.",
+        "gemini": "The model never reported an interruption. Check that `activityHandling` is not `NO_INTERRUPTION`.",
+        "elevenlabs": "The agent never sent `interruption`. Switch that event on among the agent's `client_events`.",
+    },
+)
+HELD_BACK = Cause(
+    "slow_stop",
+    "prebuffer",
+    _TALKED_ON + ", but only because the `{player}` player held its audio back",
+    "The agent stopped in time, but sent no clear, so the prebuffer played out. Send one, or use a smaller prebuffer.",
+    "warn",
+)
+OWN_ECHO = Cause(
+    "self_interruption",
+    "own_echo",
+    "the agent cut off {reply} at {at}: it takes its own echo for the caller",
+    "On a speakerphone the agent's voice comes back through the microphone. Cancel the echo in the client, or "
+    "ask for more speech before an interruption counts.",
+    advice_for={
+        "realtime": "On a speakerphone the agent's voice comes back through the microphone. Cancel the echo in the "
+        "client, or raise `turn_detection.threshold`.",
+    },
+)
+FALSE_BARGE_IN = Cause(
+    "self_interruption",
+    "false_barge_in",
+    "the agent cut off {reply} at {at}: the caller was silent",
+    "Something other than speech set off its interruption, such as a late transcript or a timer. Look in its log.",
+)
+CAME_BACK = Cause(
+    "stale_audio",
+    "after_clear",
+    "the interrupted reply came back at {at}, after its own clear",
+    "The synthesiser went on after the clear. Cancel it, and drop what it still delivers, before you send the clear.",
+    blame="agent",
+)
+LATE_CHUNKS = Cause(
+    "stale_audio",
+    "late_chunks",
+    "audio of a cleared reply was still arriving at {at}. It was dropped, and not heard",
+    "A client that does not check reply ids would play it. Stop the synthesiser when a reply is cancelled.",
+    "warn",
+)
+NEEDLESS_STOP = Cause(
+    "needless_stop",
+    "backchannel",
+    "the agent stopped at {stopped_at_ms} for line {line}, a backchannel",
+    "The agent takes any sound for an interruption. Ask for two or three words before it stops.",
+    advice_for={
+        "elevenlabs": "The agent stops for any word. Add this one to `turn.interruption_ignore_terms`.",
+    },
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Stop:
+    """How long the agent talked on after an interruption."""
+
     duration_ms: float
     blame: Blame | None  # None if it was within the limit
 
 
-def stop_of(call: Call, turn: Turn) -> Stop | None:
+def stop_of(call: HeardCall, turn: Turn) -> Stop | None:
     """From the line's first voiced sample to the last speech heard of the reply that it cut into."""
     last_ms = max((reply.last_heard_ms for reply in turn.cut_into), default=-inf)
     if turn.backchannel_of or last_ms <= turn.voiced_from_ms or call.settings.stop_unobservable:
@@ -41,12 +119,12 @@ def stop_of(call: Call, turn: Turn) -> Stop | None:
     return Stop(stop_ms, "unknown" if turn.hold_ms >= stop_ms - limit_ms else "agent")
 
 
-def _unbuffered_end_ms(call: Call, replies: list[Reply]) -> float:
+def _unbuffered_end_ms(call: HeardCall, replies: list[Reply]) -> float:
     """When their speech would have ended on a player with no prebuffer."""
-    if call.settings.transport != "websocket" or any(reply.cancelled for reply in replies):
+    if call.media.rtp or call.media.played_by != "gate" or any(reply.cancelled for reply in replies):
         return inf
     end_ms = speech_end_ms = -inf
-    for played in call.player.played:
+    for played in call.played:
         if played.reply in replies:
             start_ms = end_ms if played.arrived_ms <= end_ms else played.arrived_ms + BLOCK_MS
             end_ms = start_ms + played.chunk.duration_ms
@@ -54,7 +132,7 @@ def _unbuffered_end_ms(call: Call, replies: list[Reply]) -> float:
     return speech_end_ms + call.settings.latency_ms
 
 
-def untested(call: Call) -> list[Turn]:
+def untested(call: HeardCall) -> list[Turn]:
     """Interruptions that found nothing playing."""
     return [
         turn
@@ -67,21 +145,21 @@ def untested(call: Call) -> list[Turn]:
     ]
 
 
-def _was_playing(call: Call, reply: Reply, at_ms: float) -> bool:
+def _was_playing(call: HeardCall, reply: Reply, at_ms: float) -> bool:
     cut_later = reply.cancelled_ms > at_ms and any(cut is reply for _, cut in call.clears)
     return reply.first_heard_ms <= at_ms and (reply.last_heard_ms > at_ms or cut_later)
 
 
-def check(call: Call) -> Iterator[Fault]:
+def check(call: HeardCall) -> Iterator[Fault]:
+    """Find slow stops, needless stops, and old audio after a stop."""
     for turn in call.turns:
         if turn.cut_into:
             yield from _needless_stop(call, turn) if turn.backchannel_of else _interruption(call, turn)
     for clear, reply in call.clears:
         if not any(_caused(turn, clear, reply) for turn in call.turns[1:]):
             turn = call.turn_of(reply, clear.at_ms)
-            cause = "it takes its own echo for the caller" if call.settings.echo else "the caller was silent"
-            message = f"the agent cut off {reply_to(turn.number)} at {clock(clear.at_ms)}: {cause}"
-            yield Fault("self_interruption", clear.at_ms, 0.0, turn.number, message, reply)
+            cause = OWN_ECHO if call.settings.echo else FALSE_BARGE_IN
+            yield cause.at(clear.at_ms, 0.0, turn.number, reply)
     yield from _dropped(call)
 
 
@@ -92,35 +170,24 @@ def _caused(turn: Turn, clear: ReceivedEvent, reply: Reply) -> bool:
     return clear.arrived_ms <= reacted_by_ms or reply in turn.cut_into or reply.began_ms < turn.voiced_to_ms
 
 
-def _interruption(call: Call, turn: Turn) -> Iterator[Fault]:
+def _interruption(call: HeardCall, turn: Turn) -> Iterator[Fault]:
     limit_ms = call.settings.limits.stop_ms
     if (stop := stop_of(call, turn)) and stop.blame:
-        message = (
-            f"the agent talked on for {span(stop.duration_ms)} after line {turn.number} interrupted it at "
-            f"{clock(turn.voiced_from_ms)}, over the limit of {span(limit_ms)}"
-        )
-        if stop.blame == "client":
-            message += f", but only because the `{call.settings.player}` player held its audio back"
-        elif "clear" in call.signals and not any(reply.cancelled for reply in turn.cut_into):
-            message += ". It never told the client to clear its queue"
-        fault = Fault(
-            "slow_stop", turn.voiced_from_ms, stop.duration_ms, turn.number, message, blame=stop.blame
-        )
-        fault.severity = "warn" if stop.blame == "client" else "fail"
+        no_clear = "clear" in call.signals and not any(reply.cancelled for reply in turn.cut_into)
+        cause = HELD_BACK if stop.blame == "client" else NO_CLEAR if no_clear else SLOW_STOP
+        fault = cause.at(turn.voiced_from_ms, stop.duration_ms, turn.number, limit_ms=limit_ms)
+        fault.blame = stop.blame
         yield fault
     cleared_ms = min(reply.cancelled_ms for reply in turn.cut_into)
-    for reply in call.replies.all[turn.first_reply :]:
+    for reply in call.replies[turn.first_reply :]:
         # Speech that follows the clear while the caller is still talking cannot be an answer.
         early = cleared_ms <= reply.first_speech_ms < min(turn.voiced_to_ms, cleared_ms + limit_ms)
         length_ms = reply.last_heard_ms - reply.first_heard_ms
         if early and reply.id is None and reply not in turn.cut_into and length_ms >= _STALE_MS:
-            message = f"the interrupted reply came back at {clock(reply.first_heard_ms)}, after its own clear"
-            yield Fault(
-                "stale_audio", reply.first_heard_ms, length_ms, turn.number, message, reply, blame="agent"
-            )
+            yield CAME_BACK.at(reply.first_heard_ms, length_ms, turn.number, reply)
 
 
-def _needless_stop(call: Call, turn: Turn) -> Iterator[Fault]:
+def _needless_stop(call: HeardCall, turn: Turn) -> Iterator[Fault]:
     until_ms = turn.voiced_to_ms + turn.lag_ms + call.settings.limits.stop_ms
     for reply in turn.cut_into:
         cleared = any(cut is reply and seen.arrived_ms >= turn.start_ms for seen, cut in call.clears)
@@ -131,20 +198,14 @@ def _needless_stop(call: Call, turn: Turn) -> Iterator[Fault]:
             and ends_in_speech(reply.last_chunk)
         )
         if cleared or broke_off:
-            message = (
-                f"the agent stopped at {clock(reply.last_heard_ms)} for line {turn.number}, a backchannel"
-            )
-            yield Fault(
-                "needless_stop",
-                turn.voiced_from_ms,
-                turn.voiced_to_ms - turn.voiced_from_ms,
-                turn.number,
-                message,
+            length_ms = turn.voiced_to_ms - turn.voiced_from_ms
+            yield NEEDLESS_STOP.at(
+                turn.voiced_from_ms, length_ms, turn.number, stopped_at_ms=reply.last_heard_ms
             )
             return
 
 
-def _dropped(call: Call) -> Iterator[Fault]:
+def _dropped(call: HeardCall) -> Iterator[Fault]:
     """Old chunks that name their reply are dropped and so never heard. Another client might play them."""
     by_reply: dict[Reply, list[ReceivedEvent]] = {}
     for seen, reply in call.dropped_after_clear:
@@ -152,8 +213,4 @@ def _dropped(call: Call) -> Iterator[Fault]:
             by_reply.setdefault(reply, []).append(seen)
     for late in by_reply.values():
         at_ms = late[0].at_ms
-        message = (
-            f"audio of a cleared reply was still arriving at {clock(at_ms)}. It was dropped, and not heard"
-        )
-        line = call.turn_at(at_ms).number
-        yield Fault("stale_audio", at_ms, late[-1].at_ms - at_ms, line, message, severity="warn")
+        yield LATE_CHUNKS.at(at_ms, late[-1].at_ms - at_ms, call.turn_at(at_ms).number)

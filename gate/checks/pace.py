@@ -1,7 +1,10 @@
 """How fast a reply's speech arrived, as a multiple of real time."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
+from gate.events import Audio
+from gate.model.heard import HeardCall
 from player.chunks import Played, Reply
 from player.gaps import PAUSE_QUIET_MS
 
@@ -11,7 +14,7 @@ _WINDOW_MS = 400.0
 _FEWEST_WINDOWS = 6
 
 
-def starved_pace(played: list[Played], reply: Reply) -> float | None:
+def starved_pace(played: Sequence[Played], reply: Reply) -> float | None:
     """The pace, if it was steadily too slow. Pauses between sentences and single stalls do not count."""
     paces = []
     first: Played | None = None
@@ -36,3 +39,10 @@ def starved_pace(played: list[Played], reply: Reply) -> float | None:
     if len(paces) < _FEWEST_WINDOWS or paces[len(paces) * 4 // 5] >= KEEPS_UP:
         return None
     return paces[len(paces) // 2]
+
+
+def audio_bps(call: HeardCall) -> float:
+    """Work out how many bits a second the agent's audio takes on the wire when it comes in real time."""
+    carriers = [r for r in call.received if not r.copy and any(isinstance(e, Audio) for e in r.events)]
+    audio_ms = sum(e.duration_ms for record in carriers for e in record.events if isinstance(e, Audio))
+    return sum(record.bytes for record in carriers) * 8000 / max(audio_ms, 1.0)

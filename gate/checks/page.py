@@ -4,14 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import inf
 
-from gate.call.engine import Call
-from gate.evidence.page.build import Heard
-from gate.evidence.page.silences import bridged
-from gate.model.findings import Fault
-from gate.model.page import speech_ms
+from gate.checks.overlaps import of_chunks
+from gate.model.findings import Cause, Fault, Found, Unchecked
+from gate.model.heard import HeardCall
+from gate.model.page import PagePlayback, bridged, speech_ms
 from gate.model.records import PageStamp, Sounded
-from gate.model.wording import clock, counted, reply_to, span
-from gate.store.folder import Run
 from player.chunks import Reply
 from player.gaps import CONCEALABLE_MS
 
@@ -22,25 +19,83 @@ APART_MS = 120.0
 _ONE_FINDING_MS = 1000.0
 _WORD_MS = 300.0
 
+WRONG_BUILD = Cause(
+    "stale_build",
+    "wrong_page_build",
+    "the page {shown}, and {expected!r} was expected",
+    "A cache, a service worker or an unfinished deployment still serves another page. Clear it, and call again.",
+    blame="client",
+)
+PILED_UP = Cause(
+    "overlap",
+    "page_piled_up",
+    "the page played {chunks_in_words} on top of others from {at}, in {reply}",
+    "The page starts each chunk as it arrives. Start each where the last one ends on the audio clock.",
+    blame="client",
+)
+NOT_PLAYED = Cause(
+    "unanswered",
+    "page_silent",
+    "the page played nothing of {reply}, which reached it at {at}",
+    "Its audio context is probably suspended, or its player threw an error. See the page's errors in the report.",
+    blame="client",
+)
+END_NOT_PLAYED = Cause(
+    "incomplete",
+    "page_stopped",
+    "the page left {duration} of speech in {reply} unplayed, at {at}",
+    "The page probably stops when the reply's last message arrives. Let its queue play out first.",
+    blame="client",
+)
+SKIPPED = Cause(
+    "dropout",
+    "page_skipped",
+    "the page skipped {duration} of speech at {at}, in {reply}",
+    "Its buffer probably overflows when audio comes faster than real time. Let the buffer grow.",
+    blame="client",
+)
+CONCEALED = Cause(
+    "underrun",
+    "browser_concealed",
+    "the voice broke off for {duration} at {at}, in {reply}: its packets were lost or late, and the browser made "
+    "up for them",
+    "The agent's media server probably stalled, or the real path to it lost packets. Check its load at that time.",
+    blame="agent",
+)
 
-def page_faults(run: Run, heard: Heard) -> list[Fault]:
-    overlaps = list(_overlaps(heard.call, [record for record in run.records if isinstance(record, Sounded)]))
-    piled = {fault.line for fault in overlaps}
-    missing = [fault for fault in (*_unplayed(heard), *_skips(heard)) if fault.line not in piled]
-    return [*_stale(run), *overlaps, *missing]
 
-
-def _stale(run: Run) -> Iterator[Fault]:
-    for stamp in run.records:
-        if isinstance(stamp, PageStamp) and stamp.stale and run.settings.page:
+def check(call: HeardCall) -> Iterator[Found]:
+    """Find the faults of the page that played the call, if one did."""
+    if (page := call.page) is None:
+        return
+    for gap in page.concealed:
+        if gap.kind == "underrun":
+            yield CONCEALED.at(
+                gap.at_ms, gap.duration_ms, call.turn_of(gap.reply, gap.at_ms).number, gap.reply
+            )
+    for stamp in call.records:
+        if isinstance(stamp, PageStamp) and stamp.stale and call.settings.page:
             shown = (
                 f"is build {stamp.build!r}" if stamp.build else "showed no build stamp (see `client.stamp`)"
             )
-            message = f"the page {shown}, and {run.settings.page.expected_build!r} was expected"
-            yield Fault("stale_build", 0.0, 0.0, 0, message, blame="client")
+            yield WRONG_BUILD.at(0.0, 0.0, 0, shown=shown, expected=call.settings.page.expected_build)
+    if page.pieces:
+        overlaps = list(_overlaps(call, [record for record in call.records if isinstance(record, Sounded)]))
+        piled = {fault.line for fault in overlaps}
+        yield from overlaps
+        found_ms = sum(piece.end_ms - piece.start_ms for piece in page.pieces if piece.place_ms is not None)
+        if page.deliveries.all and found_ms < page.heard_ms / 2 and not overlaps:
+            yield Unchecked(
+                "what the page skipped or held back",
+                f"only {found_ms / page.heard_ms:.0%} of what it played was found in what it received, so sound "
+                "alone decided the rest. Check that `agent.rate` is the rate that the page plays at",
+            )
+        yield from (
+            fault for fault in (*_unplayed(call, page), *_skips(call, page)) if fault.line not in piled
+        )
 
 
-def _overlaps(call: Call, sounds: list[Sounded]) -> Iterator[Fault]:
+def _overlaps(call: HeardCall, sounds: list[Sounded]) -> Iterator[Fault]:
     """One finding for each pile-up, which counts the chunks that began on top of another."""
     groups: list[list[tuple[float, float]]] = []
     for start_ms, end_ms in sorted([*_buffers_over_buffers(sounds), *_sources_over_sources(sounds)]):
@@ -51,12 +106,9 @@ def _overlaps(call: Call, sounds: list[Sounded]) -> Iterator[Fault]:
         groups[-1].append((start_ms, end_ms))
     for group in groups:
         start_ms, end_ms = group[0][0], max(end for _, end in group)
-        line = call.turn_of(None, start_ms).number
-        message = (
-            f"the page played {counted(len(group), 'chunk')} on top of others from {clock(start_ms)}, in "
-            f"{reply_to(line)}. Start each chunk where the last one ends on the audio clock"
+        yield of_chunks(
+            PILED_UP.at(start_ms, end_ms - start_ms, call.turn_of(None, start_ms).number), len(group)
         )
-        yield Fault("overlap", start_ms, end_ms - start_ms, line, message, blame="client", chunks=len(group))
 
 
 def _buffers_over_buffers(sounds: list[Sounded]) -> Iterator[tuple[float, float]]:
@@ -78,9 +130,9 @@ def _sources_over_sources(sounds: list[Sounded]) -> Iterator[tuple[float, float]
         sounding.append(sound)
 
 
-def _unplayed(heard: Heard) -> Iterator[Fault]:
+def _unplayed(call: HeardCall, page: PagePlayback) -> Iterator[Fault]:
     """Replies that reached the page whole, and of which it played little or nothing, or not the end."""
-    call, deliveries = heard.call, heard.deliveries
+    deliveries = page.deliveries
     if "heard" not in call.conditions:
         return  # the caller did not wait for it
     interrupted = {reply for turn in call.turns if not turn.backchannel_of for reply in turn.cut_into}
@@ -90,9 +142,9 @@ def _unplayed(heard: Heard) -> Iterator[Fault]:
         sent[one.reply] += speech_ms(one.chunk)
         ends_ms[one.reply] = one.place_ms + one.chunk.duration_ms
     played: dict[Reply | None, float] = defaultdict(float)
-    for piece, owner in zip(heard.pieces, heard.owners, strict=True):
+    for piece, owner in zip(page.pieces, page.owners, strict=True):
         played[owner] += piece.end_ms - piece.start_ms
-    last = dict(zip(heard.owners, heard.pieces, strict=True))
+    last = dict(zip(page.owners, page.pieces, strict=True))
     for reply, sent_ms in sent.items():
         if reply is None or sent_ms < _WORD_MS or reply.cancelled or reply in interrupted:
             continue
@@ -100,14 +152,8 @@ def _unplayed(heard: Heard) -> Iterator[Fault]:
         # A call that was broken off, or closed under the page, left it no chance to finish.
         if turn.outcome not in ("completed", "timeout") or (call.closed and turn is call.turns[-1]):
             continue
-        subject = reply_to(turn.number)
         if reply not in last:
-            message = (
-                f"the page played nothing of {subject}, which reached it at {clock(reply.first_speech_ms)}"
-            )
-            yield Fault(
-                "unanswered", reply.first_speech_ms, sent_ms, turn.number, message, reply, blame="client"
-            )
+            yield NOT_PLAYED.at(reply.first_speech_ms, sent_ms, turn.number, reply)
             continue
         piece, left_ms = last[reply], sent_ms - played[reply]
         if piece.place_ms is not None and left_ms < sent_ms / 2:
@@ -115,24 +161,17 @@ def _unplayed(heard: Heard) -> Iterator[Fault]:
         elif left_ms < sent_ms / 2:
             continue
         if left_ms >= _WORD_MS:
-            message = (
-                f"the page left {span(left_ms)} of speech in {subject} unplayed, at {clock(piece.end_ms)}"
-            )
-            yield Fault("incomplete", piece.end_ms, left_ms, turn.number, message, reply, blame="client")
+            yield END_NOT_PLAYED.at(piece.end_ms, left_ms, turn.number, reply)
 
 
-def _skips(heard: Heard) -> Iterator[Fault]:
+def _skips(call: HeardCall, page: PagePlayback) -> Iterator[Fault]:
     """Speech inside a reply that the page jumped over."""
-    deliveries = heard.deliveries
-    for before, after, unmatched_ms in bridged(heard.pieces):
+    deliveries = page.deliveries
+    for before, after, unmatched_ms in bridged(page.pieces):
         from_ms, to_ms = before.end_ms - before.lag_ms, after.start_ms - after.lag_ms
         reply = deliveries.at(from_ms - 1).reply
         if before.lag_ms - after.lag_ms <= CONCEALABLE_MS or reply is not deliveries.at(to_ms + 1).reply:
             continue
         lost_ms = min(deliveries.speech_between(from_ms, to_ms) - unmatched_ms, before.lag_ms - after.lag_ms)
         if lost_ms > CONCEALABLE_MS and reply and not reply.cancelled:
-            line = heard.call.turn_of(reply, before.end_ms).number
-            message = (
-                f"the page skipped {span(lost_ms)} of speech at {clock(before.end_ms)}, in {reply_to(line)}"
-            )
-            yield Fault("dropout", before.end_ms, lost_ms, line, message, reply, blame="client")
+            yield SKIPPED.at(before.end_ms, lost_ms, call.turn_of(reply, before.end_ms).number, reply)

@@ -7,12 +7,10 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from gate.call.engine import Call
-from gate.checks.gaps import gaps_of
-from gate.model.findings import Fault
-from gate.model.wording import clock
+from gate.checks import interruptions
+from gate.model.findings import Cause, Fault, Found
+from gate.model.heard import HeardCall, SampleReader
 from gate.sound import Clip, Flaw, examine
-from gate.store.folder import Wav
 from player.chunks import Played, Reply
 from player.codecs import Samples
 from player.replies import STALLED_QUIET_MS
@@ -24,6 +22,22 @@ _EDGE_MS = 30
 _PROBE_MS = 250
 _MOST_PROBES = 240
 
+OWN_ECHO = Cause(
+    "self_interruption",
+    "own_echo",
+    "the agent broke off inside a word at {at}: it takes its own echo for the caller",
+    interruptions.OWN_ECHO.advice,
+    blame="agent",
+)
+RETURNED = Cause(
+    "stale_audio",
+    "returned",
+    "the reply that line {line} interrupted {how} at {at}",
+    "Its audio stayed in one of the agent's queues. Empty them all when the caller interrupts.",
+    blame="agent",
+)
+_ADVICE = "The flaw is in the samples that the agent sent. Check each stage after the synthesiser."
+
 
 @dataclass
 class _Heard:
@@ -31,7 +45,7 @@ class _Heard:
 
     reply: Reply
     played: list[Played]
-    audio: Wav
+    audio: SampleReader
 
     def __post_init__(self) -> None:
         rate, first = self.audio.rate, self.played[0].chunk
@@ -100,10 +114,10 @@ def _goes_on(before: Samples, around: Samples) -> bool:
     )
 
 
-def _by_reply(call: Call, audio: Wav) -> list[_Heard]:
+def _by_reply(call: HeardCall, audio: SampleReader) -> list[_Heard]:
     heard: dict[Reply, list[Played]] = {}
     lead_in: list[Played] = []  # quiet audio with no reply: the next one's first, soft sound may lie in it
-    for played in call.player.played:
+    for played in call.played:
         # The caller hangs up on the last speech. Without the soft tail after it, the word would seem cut.
         tail = played.reply is not None and played.reply.last_heard_ms <= call.end_ms
         if played.start_ms >= call.end_ms and not tail:
@@ -120,20 +134,21 @@ def _by_reply(call: Call, audio: Wav) -> list[_Heard]:
     ]
 
 
-def sample_faults(call: Call, audio: Wav | None, *, as_received: bool = True) -> list[Fault]:
-    """Without `as_received`, the audio is a page's tap, where old replies cannot be found by their offsets."""
-    if audio is None:
+def check_sound(call: HeardCall) -> list[Found]:
+    """Find the faults in the audio itself, which are the same on every network and player."""
+    if (audio := call.audio) is None:
         return []
     heard = _by_reply(call, audio)
-    if call.settings.transport == "recording":
+    if not call.media.has_caller:
         clips = [Clip(audio.rate, whole.blocks) for whole in heard]
     else:
         clips = list(_clips(call, heard))
     faults = [_fault(call, heard[flaw.clip], flaw) for flaw in _long_holes(examine(clips), heard)]
-    returned = list(_returned(call, heard)) if as_received else []
+    # In a page's tap, an old reply cannot be found by its offsets.
+    returned = [] if call.page else list(_returned(call, heard))
     # An old reply that comes back is a repeat too, and may start in mid-word.
     echoes = {(fault.line, kind) for fault in returned for kind in ("repeat", "clipped_start")}
-    return returned + [fault for fault in faults if (fault.line, fault.kind) not in echoes]
+    return [*returned, *(fault for fault in faults if (fault.line, fault.kind) not in echoes)]
 
 
 def _long_holes(flaws: list[Flaw], heard: list[_Heard]) -> Iterator[Flaw]:
@@ -150,10 +165,10 @@ def _long_holes(flaws: list[Flaw], heard: list[_Heard]) -> Iterator[Flaw]:
             yield flaw
 
 
-def _clips(call: Call, heard: list[_Heard]) -> Iterator[Clip]:
+def _clips(call: HeardCall, heard: list[_Heard]) -> Iterator[Clip]:
     interrupted = {reply for turn in call.turns if not turn.backchannel_of for reply in turn.cut_into}
     # A reply that was called over in the middle of an underrun goes on in the next one.
-    broken = {gap.reply for gap in gaps_of(call) if gap.reply and gap.at_ms >= gap.reply.last_heard_ms}
+    broken = {gap.reply for gap in call.gaps if gap.reply and gap.at_ms >= gap.reply.last_heard_ms}
     # So does one that was only parted from the next by a tool's end, with no break in the audio.
     broken |= {
         one.reply
@@ -176,17 +191,15 @@ def _clips(call: Call, heard: list[_Heard]) -> Iterator[Clip]:
         )
 
 
-def _fault(call: Call, heard: _Heard, flaw: Flaw) -> Fault:
+def _fault(call: HeardCall, heard: _Heard, flaw: Flaw) -> Fault:
     at_ms = heard.heard_ms(flaw.at_ms)
-    kind, message = flaw.kind, flaw.message.replace("{at}", clock(at_ms))
-    if kind == "clipped_end" and call.settings.echo and "clear" not in call.signals and not call.closed:
-        kind = "self_interruption"
-        message = f"the agent broke off inside a word at {clock(at_ms)}: it takes its own echo for the caller"
-    line = call.turn_of(heard.reply, at_ms).number
-    return Fault(kind, at_ms, flaw.duration_ms, line, message, heard.reply, blame="agent")
+    cause = Cause(flaw.kind, flaw.kind, flaw.message, _ADVICE, blame="agent")
+    if flaw.kind == "clipped_end" and call.settings.echo and "clear" not in call.signals and not call.closed:
+        cause = OWN_ECHO
+    return cause.at(at_ms, flaw.duration_ms, call.turn_of(heard.reply, at_ms).number, heard.reply)
 
 
-def _returned(call: Call, heard: list[_Heard]) -> Iterator[Fault]:
+def _returned(call: HeardCall, heard: list[_Heard]) -> Iterator[Fault]:
     """Audio of an interrupted reply, heard or cleared, that turns up again sample for sample."""
     for turn in call.turns:
         if turn.backchannel_of or not turn.cut_into:
@@ -214,8 +227,7 @@ def _returned(call: Call, heard: list[_Heard]) -> Iterator[Fault]:
             if len(found) >= 2 and not same_opening:
                 at_ms = one.heard_ms(min(at for _, at in found) / 2 * 1000 / audio.rate)
                 how = "started again" if found[0][0] == 0 else "came back"
-                message = f"the reply that line {turn.number} interrupted {how} at {clock(at_ms)}"
-                yield Fault("stale_audio", at_ms, len(found) * _PROBE_MS, turn.number, message, blame="agent")
+                yield RETURNED.at(at_ms, len(found) * _PROBE_MS, turn.number, how=how)
                 break
 
 

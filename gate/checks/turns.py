@@ -4,19 +4,126 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from math import inf
 
-from gate.call.engine import Call
-from gate.events import CallerTurn, Closed
-from gate.model.findings import Fault
+from gate.events import CallerTurn
+from gate.model.findings import Cause, Fault
+from gate.model.heard import HeardCall
 from gate.model.turns import ReceivedEvent, Turn
-from gate.model.wording import clock, counted, reply_to, span
+from gate.model.wording import span
 
 # An acknowledgement later than this after a line is not part of it.
 _TRAILING_MS = 2500.0
 # A turn's only reply is a filler if it begins this soon after a tool does.
 _FILLER_MS = 1500.0
 
+_NOT_HEARD = (
+    "The agent's voice detection probably missed the line. Check that `agent.rate` and the audio format are those "
+    "that it expects, then lower its threshold."
+)
+NOT_ACKNOWLEDGED = Cause(
+    "missing_turn",
+    "not_acknowledged",
+    "the agent never acknowledged line {line}, spoken at {at}",
+    _NOT_HEARD,
+    advice_for={
+        "realtime": "The agent's voice detection probably missed the line. Check the input audio format, then lower "
+        "`turn_detection.threshold`.",
+    },
+)
+NO_REACTION = Cause(
+    "missing_turn",
+    "no_reaction",
+    "the agent did not react to line {line}, spoken at {at}",
+    "This connection does not show whether the agent heard the line. If its log has no transcript of it, check the "
+    "audio format and its voice detection.",
+)
+_HUNG_UP = (
+    "The {who} ended the call before the script did. If that is right here, end the script sooner, and if not, "
+    "look in its log for a crash or a time limit."
+)
+HUNG_UP = Cause(
+    "missing_turn", "hung_up", "the {who} hung up without taking line {line}, spoken at {at}", _HUNG_UP
+)
+NEVER_SPOKEN = Cause(
+    "missing_turn", "hung_up", "line {line} was never spoken: the {who} hung up at {at} ({how})", _HUNG_UP
+)
+ENDLESS = Cause(
+    "incomplete",
+    "endless",
+    "{reply} was still going on after {duration} (`limits.reply`)",
+    "The agent is probably in a loop. If the reply is meant to be this long, raise `limits.reply`.",
+)
+HUNG_TOOL = Cause(
+    "incomplete",
+    "hung_tool",
+    "the tool {tool!r} had no result after {waited_ms}, so `text` was never met",
+    "The tool hung, or nobody answered it. If the client is meant to run it, list it under `tools`.",
+)
+_UNFINISHED = "{reply} never finished. Still unmet after {waited_ms}: {unmet}"
+NOTHING_AFTER_TOOL = Cause(
+    "incomplete",
+    "nothing_after_tool",
+    _UNFINISHED,
+    "The agent said nothing once its tool had ended. Have it ask for a new response then, or mark the tool "
+    "`silent: true` if none is meant to follow.",
+)
+UNFINISHED = Cause(
+    "incomplete",
+    "unfinished",
+    _UNFINISHED,
+    "A client that waits for that signal would wait for ever. Have the agent or its relay send it, or leave the "
+    "condition out of `completion`.",
+)
+UNFINISHED_GREETING = Cause(
+    "incomplete",
+    "unfinished_greeting",
+    "the agent began a greeting, and had neither spoken nor finished it after {waited_ms}",
+    "Its model or synthesiser probably hung on the first request. Look in its log.",
+)
+_NO_ANSWER = "no {wanted} was heard {when}"
+NO_AUDIO = Cause(
+    "unanswered",
+    "no_audio",
+    _NO_ANSWER,
+    "No audio came at all, so the model or the synthesiser probably failed or hung. Look in the agent's log.",
+)
+ONLY_TEXT = Cause(
+    "unanswered",
+    "only_text",
+    _NO_ANSWER,
+    "The reply's text came, with no voice. Check the synthesiser's key and quota, and that audio output is on.",
+)
+ONLY_QUIET = Cause(
+    "unanswered",
+    "only_quiet_audio",
+    _NO_ANSWER,
+    "Audio came, but it held no voice. Listen to `heard.wav`: if a voice is there, set `speech_level`, and if not, "
+    "look in the agent's log.",
+)
+CANCELLED = Cause(
+    "unanswered",
+    "cancelled",
+    "{reply} was cancelled, and no other came",
+    "The agent took something for an interruption, and never spoke again. Have it resume when no words follow one.",
+)
+SPLIT = Cause(
+    "split_turn",
+    "split",
+    "the agent took line {line} as {turns} turns: it ends a turn inside a pause",
+    "Its wait for the end of a turn is shorter than the caller's pause. Lengthen it.",
+    advice_for={
+        "realtime": "Its wait for the end of a turn is shorter than the caller's pause. Raise "
+        "`turn_detection.silence_duration_ms`, or use `semantic_vad`.",
+    },
+)
+PHANTOM = Cause(
+    "phantom_turn",
+    "phantom",
+    "the agent took a turn at {at}, when the caller had said nothing",
+    "Its voice detection or its transcriber reacts to silence, noise or echo. Raise the threshold.",
+)
 
-def acknowledgements(call: Call) -> list[list[ReceivedEvent]] | None:
+
+def acknowledgements(call: HeardCall) -> list[list[ReceivedEvent]] | None:
     """The agent's acknowledgements, by turn. None if it sends none, so that its replies must stand in."""
     firsts: list[ReceivedEvent] = []
     known: dict[str | None, Turn] = {}
@@ -44,99 +151,95 @@ def acknowledgements(call: Call) -> list[list[ReceivedEvent]] | None:
 
 
 def needs_turn(turn: Turn) -> bool:
+    """Tell whether the agent must take this line as a turn."""
     return turn.line is not None and not turn.line.backchannel and not turn.line.expect_silence
 
 
-def taken(call: Call, turn: Turn, acks: list[list[ReceivedEvent]] | None) -> bool:
+def taken(call: HeardCall, turn: Turn, acks: list[list[ReceivedEvent]] | None) -> bool:
+    """Tell whether the agent took a line as a turn."""
     return bool(acks[turn.number]) if acks is not None else _replied(call, turn)
 
 
-def _replied(call: Call, turn: Turn) -> bool:
+def _replied(call: HeardCall, turn: Turn) -> bool:
     """Whether speech followed the line, even if it was cancelled later."""
     return bool(turn.answers) or any(
-        turn.voiced_to_ms < reply.first_speech_ms <= turn.end_ms
-        for reply in call.replies.all[turn.first_reply :]
+        turn.voiced_to_ms < reply.first_speech_ms <= turn.end_ms for reply in call.replies[turn.first_reply :]
     )
 
 
-def check(call: Call) -> Iterator[Fault]:
+def check(call: HeardCall) -> Iterator[Fault]:
+    """Find lines that were not taken or not answered, and replies that did not finish."""
     if not call.ready:
         return
-    acks = acknowledgements(call)
+    acks, who = acknowledgements(call), "page" if call.page_hung_up else "agent"
     for turn in call.turns:
         if acks is not None:
             yield from _extra_turns(turn, acks[turn.number])
         if turn.outcome == "open":
             continue
         if needs_turn(turn) and not taken(call, turn, acks):
-            cause = "never acknowledged" if acks is not None else "did not react to"
-            if turn.outcome == "closed":
-                cause = "hung up without taking"
-            message = f"the agent {cause} line {turn.number}, spoken at {clock(turn.voiced_from_ms)}"
-            length_ms = turn.voiced_to_ms - turn.voiced_from_ms
-            yield Fault("missing_turn", turn.voiced_from_ms, length_ms, turn.number, message)
+            cause = HUNG_UP if turn.outcome == "closed" else NO_REACTION if acks is None else NOT_ACKNOWLEDGED
+            yield cause.at(turn.voiced_from_ms, turn.voiced_to_ms - turn.voiced_from_ms, turn.number, who=who)
             # With no acknowledgements, an agent that did not hear looks just like one that did not speak.
             if acks is not None or turn.outcome == "closed":
                 continue
         if fault := _unfinished(call, turn):
             yield fault
-    if closed := call.closed:
-        assert isinstance(closed.event, Closed)
+    if call.closed and call.close:
         for number in range(len(call.turns), len(call.settings.lines) + 1):
-            message = (
-                f"line {number} was never spoken: the agent hung up at {clock(closed.at_ms)} "
-                f"({closed.event.describe()})"
-            )
-            yield Fault("missing_turn", closed.at_ms, 0.0, number, message)
+            yield NEVER_SPOKEN.at(call.closed.at_ms, 0.0, number, who=who, how=call.close.describe())
 
 
-def _unfinished(call: Call, turn: Turn) -> Fault | None:
+def _unfinished(call: HeardCall, turn: Turn) -> Fault | None:
     if turn.outcome in ("completed", "interrupted") or maybe_answered(call, turn):
         return None
     since_ms = max(0.0, turn.voiced_to_ms, *(reply.last_heard_ms for reply in turn.answers))
-    subject, waited = reply_to(turn.number), span(call.settings.timeout_ms)
-    kind = "incomplete"
+    facts: dict[str, object] = {"waited_ms": call.settings.timeout_ms}
     if turn.outcome == "endless":
-        since_ms = turn.spoken_ms
-        message = f"{subject} was still going on after {span(turn.end_ms - since_ms)} (`limits.reply`)"
+        cause, since_ms = ENDLESS, turn.spoken_ms
     elif turn.open_tools and turn.outcome == "timeout":
-        message = f"the tool {turn.open_tools[0]!r} had no result after {waited}, so `text` was never met"
+        cause, facts["tool"] = HUNG_TOOL, turn.open_tools[0]
     elif turn.answers:
-        lacking = (
-            "came" if turn.answers[-1].tool_events == turn.tool_events else "followed its last tool call"
-        )
-        causes = {"text": f"no spoken text {lacking}", "done": "the agent never called it done"}
-        unmet = [f"`{name}` ({causes[name]})" for name in turn.unmet if name in causes]
-        message = f"{subject} never finished. Still unmet after {waited}: {' and '.join(unmet)}"
+        after_tools = turn.answers[-1].tool_events == turn.tool_events
+        lacking = "came" if after_tools else "followed its last tool call"
+        why = {"text": f"no spoken text {lacking}", "done": "the agent never called it done"}
+        facts["unmet"] = " and ".join(f"`{name}` ({why[name]})" for name in turn.unmet if name in why)
+        cause = UNFINISHED if after_tools else NOTHING_AFTER_TOOL
     elif turn.line is None and call.settings.greeting not in ("required", "request"):
         if turn.outcome == "closed":
             return None
-        message = f"the agent began a greeting, and had neither spoken nor finished it after {waited}"
+        cause = UNFINISHED_GREETING
     elif turn.line and not needs_turn(turn):
         return None
     else:
-        kind, wanted = "unanswered", f"answer to line {turn.number}" if turn.number else "greeting"
-        message = f"no {wanted} was heard " + (
-            f"within {waited}" if turn.outcome == "timeout" else "before the hang-up"
+        cause = _why_unanswered(call, turn)
+        facts["wanted"] = f"answer to line {turn.number}" if turn.number else "greeting"
+        facts["when"] = (
+            f"within {span(call.settings.timeout_ms)}" if turn.outcome == "timeout" else "before the hang-up"
         )
-        if _replied(call, turn):
-            message = f"{subject} was cancelled, and no other came"
-        elif any(
-            reply.first_chunk and reply.began_ms > turn.start_ms
-            for reply in call.replies.all[turn.first_reply :]
-        ):
-            message += ". Audio came, but too quiet or too steady to be speech: see `speech_level`"
-    return Fault(kind, since_ms, max(0.0, turn.end_ms - since_ms), turn.number, message)
+    return cause.at(since_ms, max(0.0, turn.end_ms - since_ms), turn.number, **facts)
 
 
-def maybe_answered(call: Call, turn: Turn) -> bool:
+def _why_unanswered(call: HeardCall, turn: Turn) -> Cause:
+    if _replied(call, turn):
+        return CANCELLED
+    own = [
+        reply for reply in call.replies[turn.first_reply :] if turn.start_ms < reply.began_ms < turn.end_ms
+    ]
+    if any(reply.text for reply in own) and not any(reply.first_chunk for reply in own):
+        return ONLY_TEXT
+    waited = (max(0.0, turn.voiced_to_ms), turn.end_ms)
+    return ONLY_QUIET if any(waited[0] < entry.arrived_ms < waited[1] for entry in call.played) else NO_AUDIO
+
+
+def maybe_answered(call: HeardCall, turn: Turn) -> bool:
     """A whole reply followed a tool that never ended: a relay hides results, or it was one more filler."""
     if turn.outcome != "timeout" or not turn.open_tools:
         return False
-    if not turn.answers or any(tool.end_ms < inf for tool in call.tools.values()):
+    if not turn.answers or any(tool.end_ms < inf for tool in call.tools):
         return False
     last = turn.answers[-1]
-    started_ms = max(tool.start_ms for tool in call.tools.values() if tool.start_ms <= turn.end_ms)
+    started_ms = max(tool.start_ms for tool in call.tools if tool.start_ms <= turn.end_ms)
     return not last.open and last.began_ms > started_ms + (0 if len(turn.answers) > 1 else _FILLER_MS)
 
 
@@ -149,12 +252,8 @@ def _extra_turns(turn: Turn, acks: list[ReceivedEvent]) -> Iterator[Fault]:
         own_until_ms = min(own_until_ms, *answers)
     own = [seen for seen in acks if turn.line and (seen is acks[0] or seen.arrived_ms <= own_until_ms)]
     if len(own) > 1:
-        message = (
-            f"the agent took line {turn.number} as {counted(len(own), 'turn')}: it ends a turn inside a pause"
-        )
-        yield Fault(
-            "split_turn", turn.voiced_from_ms, turn.voiced_to_ms - turn.voiced_from_ms, turn.number, message
+        yield SPLIT.at(
+            turn.voiced_from_ms, turn.voiced_to_ms - turn.voiced_from_ms, turn.number, turns=len(own)
         )
     for seen in acks[len(own) :]:
-        message = f"the agent took a turn at {clock(seen.at_ms)}, when the caller had said nothing"
-        yield Fault("phantom_turn", seen.at_ms, 0.0, turn.number, message)
+        yield PHANTOM.at(seen.at_ms, 0.0, turn.number)

@@ -93,7 +93,7 @@ def run(
         plans = with_baseline(plans, baseline, tolerance)
     progress, results = Progress(), []
     if junit:
-        write_junit(junit, [], plans)
+        write_junit(junit, [], [plan.settings for plan in plans])
     if not plans:
         progress.say(f"shard {shard[0]}/{shard[1]} has no call to place")
         return
@@ -103,7 +103,7 @@ def run(
             if as_json:
                 click.echo(result.to_json())
             if junit:
-                write_junit(junit, results, plans)
+                write_junit(junit, results, [plan.settings for plan in plans])
     if len(plans) > 1:
         for line in tally_lines(results, len(plans)):
             progress.say(line)

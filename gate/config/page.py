@@ -13,7 +13,7 @@ from gate.config.yaml_reader import Place, YamlReader
 from gate.model.errors import InputError
 from gate.model.page import OPAQUE
 from gate.model.redaction import Secrets
-from gate.model.settings import Page, Settings
+from gate.model.settings import MEDIA, Page, Settings
 from gate.model.wire import Message
 from gate.protocols import Output, Protocol
 from player.codecs import Samples
@@ -79,6 +79,7 @@ def as_page_call(settings: Settings, page: Page, client: file.Client) -> Setting
         agent="the reference agent's page" if is_reference(client) else page.address,
         reference=is_reference(client),
         transport="browser",
+        media=MEDIA["browser"],
         player="page",
         page=page,
         handshake=True,  # the call is ready once the page is

@@ -16,15 +16,15 @@ from gate.config.caller_lines import find_file, prepare_line
 from gate.config.overrides import Overrides
 from gate.config.yaml_reader import Place, YamlReader
 from gate.model.errors import InputError, suggestion
-from gate.model.findings import KINDS
+from gate.model.kinds import KINDS
 from gate.model.page import SOUND_ONLY
 from gate.model.redaction import Secrets
-from gate.model.settings import Echo, Limits, Settings
+from gate.model.settings import MEDIA, Echo, Limits, Settings
 from gate.model.wire import MAX_RATE
 from gate.protocols import Config, Protocol, find_protocol
 from netem import Profile, ProfileError, load_profile
 from player.codecs import Samples
-from player.completion import CONDITIONS
+from player.completion import BLIND_QUIET_MS, CONDITIONS, QUIET_MS
 from player.rules import Rule, parse_duration_ms
 
 DEMO = Path(__file__).parents[1] / "demo" / "demo.yaml"
@@ -78,9 +78,8 @@ class Plan:
         return re.sub(r"[\s-]", "", self.scenario.lines[line - 1].dtmf or "")
 
     def protocol(self) -> Protocol:
-        webrtc = self.settings.transport == "webrtc"
         return _protocol_kind(self.scenario, self.settings.protocol)(
-            _config(self.scenario, self.secrets, webrtc=webrtc)
+            _config(self.scenario, self.secrets, rtp=self.settings.media.rtp)
         )
 
     def changed(self, **settings: Any) -> "Plan":
@@ -97,13 +96,14 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
     planner = _Planner(reader, overrides)
     page = scenario.client and browser.plan_page(scenario, overrides, reader, secrets)
     planner.check_addresses(scenario, url, secrets)
-    name, protocol, webrtc = planner.protocol(scenario, url, secrets)
+    name, protocol, transport = planner.protocol(scenario, url, secrets)
+    media = MEDIA[transport]
     if not scenario.lines and scenario.greeting not in ("required", "request", "forbidden"):
         raise reader.error(("lines",), "there is nothing to test. Add a line, or set `greeting: required`")
     player = (
-        (overrides.player or scenario.player or ("jitter" if webrtc else protocol.player)).strip().lower()
+        (overrides.player or scenario.player or ("jitter" if media.rtp else protocol.player)).strip().lower()
     )
-    planner.check("player", lambda: check_player(player, webrtc=webrtc))
+    planner.check("player", lambda: check_player(player, rtp=media.rtp))
     completion = planner.check("completion", lambda: _completion(overrides.completion or scenario.completion))
     limits = planner.limits(scenario.limits)
     profiles = planner.profiles(scenario)
@@ -119,14 +119,17 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
         agent=secrets.blank_url(url) if url else "the reference agent",
         reference=url is None,
         protocol=name,
-        transport="webrtc" if webrtc else "websocket",
+        transport=transport,
+        media=media,
         signals=sorted(protocol.signals),
         handshake=protocol.handshake,
-        wire_bps=_OPUS_BPS if webrtc else protocol.wire_bps,
+        wire_bps=_OPUS_BPS if media.rtp and protocol.data_channel else protocol.wire_bps,
         drops_queue_at_close=protocol.drops_queue_at_close,
         seed=scenario.seed if overrides.seed is None else overrides.seed,
         player=player,
         completion=completion,
+        quiet_ms=QUIET_MS,
+        blind_quiet_ms=BLIND_QUIET_MS,
         device=overrides.device,
         greeting=scenario.greeting,
         timeout_ms=float(scenario.timeout),
@@ -149,9 +152,9 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
     return plans
 
 
-def check_player(name: str, *, webrtc: bool) -> None:
-    if Rule.parse(name).kind == "jitter" and not webrtc:
-        raise ValueError("`jitter` plays WebRTC only. Choose content, fixed:LEAD or immediate")
+def check_player(name: str, *, rtp: bool) -> None:
+    if Rule.parse(name).kind == "jitter" and not rtp:
+        raise ValueError("`jitter` plays RTP only, as over WebRTC. Choose content, fixed:LEAD or immediate")
 
 
 def _completion(written: str | list[str] | None) -> list[str]:
@@ -168,10 +171,10 @@ def _protocol_kind(scenario: file.Scenario, name: str) -> type[Protocol]:
     return browser.Unread if scenario.client and name == SOUND_ONLY else find_protocol(name)
 
 
-def _config(scenario: file.Scenario, secrets: Secrets, *, webrtc: bool) -> Config:
+def _config(scenario: file.Scenario, secrets: Secrets, *, rtp: bool) -> Config:
     agent = scenario.agent
     return Config(
-        agent.session, agent.rate, agent.options, scenario.greeting == "request", webrtc, secrets=secrets
+        agent.session, agent.rate, agent.options, scenario.greeting == "request", rtp, secrets=secrets
     )
 
 
@@ -235,7 +238,7 @@ class _Planner:
 
     def protocol(
         self, scenario: file.Scenario, url: str | None, secrets: Secrets
-    ) -> tuple[str, Protocol, bool]:
+    ) -> tuple[str, Protocol, str]:
         agent, place = scenario.agent, ("agent", "protocol")
         last_word = urlsplit(url or "").path.rstrip("/").rpartition("/")[2]
         guess = last_word if last_word in _REFERENCE_PROTOCOLS else "realtime"
@@ -247,20 +250,16 @@ class _Planner:
             if option not in kind.option_names:
                 problem = f"`{name}` has no such option. {suggestion(option, kind.option_names)}"
                 raise self.reader.error(("agent", "options", option), problem)
-        webrtc = url is not None and kind.uses_webrtc(url)
         if url is None and name not in _REFERENCE_PROTOCOLS and not scenario.client:
             raise self.reader.error(
                 place, f"the reference agent does not speak `{name}`. Give `url` or --agent"
             )
-        if webrtc and kind.data_channel is None:
-            raise self.reader.error(
-                place, f"`{name}` does not run over WebRTC. Give a ws:// or wss:// address"
-            )
-        return (
-            name,
-            self.check("", lambda: kind(_config(scenario, secrets, webrtc=webrtc)), ("agent",)),
-            webrtc,
-        )
+        try:
+            transport = kind.transport(url) if url else "websocket"
+        except ValueError as error:
+            raise self.reader.error(place, f"`{name}` {error}") from None
+        config = _config(scenario, secrets, rtp=MEDIA[transport].rtp)
+        return name, self.check("", lambda: kind(config), ("agent",)), transport
 
     def check_lines(self, scenario: file.Scenario, name: str, protocol: Protocol) -> None:
         for index, line in enumerate(scenario.lines):

@@ -6,7 +6,7 @@ import msgspec
 
 from gate.config.plan import TIME_LIMITS
 from gate.config.scenario import Duration, Scenario
-from gate.model.findings import KINDS
+from gate.model.kinds import KINDS
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{\w+"}
 _DURATION = {

@@ -1,4 +1,4 @@
-"""Runs a saved call again on the virtual clock: as it was, or over another link with another player.
+"""A replay sends a saved call's messages through another profile or player, without calling the agent.
 
 The agent's part is fixed. Each of its messages keeps its distance from the caller's line before it, so a
 line that is released later takes its whole turn along.
@@ -14,49 +14,15 @@ import msgspec
 
 from gate import events as ev
 from gate.call.engine import Call
-from gate.model.records import Ended, LineDelivered, LineStarted, Received, Record
+from gate.model.heard import HeardCall
+from gate.model.records import Ended, LineDelivered, LineStarted, Received, Record, TurnEnded
 from gate.model.settings import Settings
 from gate.model.turns import Turn
 from gate.model.wire import ENDPOINT_MS, FRAME_MS
-from gate.store.folder import Run
 from netem import Profile
-from player.verbatim import Verbatim
 
 # A message before the shaper: when it arrived, its size, its events, and the record that it came from.
 Arrival = tuple[float, int, list[ev.Event], Received]
-
-
-def as_recorded(run: Run) -> Call:
-    """The call as it was lived, from the times at which the shaper let each message through."""
-    if run.settings.transport == "recording":
-        return _recording(run)
-    pinned = {r.line: r.at_ms for r in run.records if isinstance(r, LineStarted) and r.pinned}
-    call = Call(run.settings, interrupt_at=pinned.get)
-    for record in run.received:
-        if record.lost:
-            call.miss(record.events)
-        elif run.ended.outcome == "complete" or record.at_ms <= run.ended.at_ms:
-            call.receive(record.at_ms, record.arrived_ms, record.events)
-    if run.ended.outcome != "complete":
-        call.stop(run.ended.at_ms)
-    while call.end_ms == inf:
-        call.advance(call.wake_ms)
-    for delivered in run.records:
-        if isinstance(delivered, LineDelivered) and 0 < delivered.line < len(call.turns):
-            turn = call.turns[delivered.line]
-            turn.lag_ms, turn.hold_ms = delivered.lag_ms, delivered.hold_ms
-    return call
-
-
-def _recording(run: Run) -> Call:
-    call = Call(run.settings, Verbatim())
-    reply = call.replies.begin(0.0, None)
-    for record in run.received:
-        for event in record.events:
-            if isinstance(event, ev.Audio):
-                call.player.feed(record.at_ms, event, reply)
-    call.end_ms = call.turns[0].end_ms = run.ended.at_ms
-    return call
 
 
 @dataclass(frozen=True)
@@ -71,12 +37,13 @@ class AgentArrivals:
     ended: Ended
 
     @classmethod
-    def cut(cls, run: Run, call: Call) -> "AgentArrivals":
-        """`call` is the run as recorded."""
+    def cut(cls, call: HeardCall) -> "AgentArrivals":
+        """Cut a saved call's messages into turns."""
+        assert call.ended
         starts_ms = [turn.start_ms for turn in call.turns]
-        records = sorted((record for record in run.received if not record.copy), key=lambda r: r.arrived_ms)
+        records = sorted((record for record in call.received if not record.copy), key=lambda r: r.arrived_ms)
         # A reply that a line was spoken over stays in one piece, with the turn that it began in.
-        owners = {id(played.chunk): played.reply for played in call.player.played if played.reply}
+        owners = {id(played.chunk): played.reply for played in call.played if played.reply}
         began_in: dict[object, int] = {}
         turns: list[list[Arrival]] = [[] for _ in starts_ms]
         for record in records:
@@ -91,16 +58,17 @@ class AgentArrivals:
                 elif isinstance(event, ev.ReplyStart):
                     began_in.pop(event.reply, None)
             turns[number].append((record.arrived_ms, record.bytes, record.events, record))
-        delivered = {record.line: record for record in run.records if isinstance(record, LineDelivered)}
+        delivered = {record.line: record for record in call.records if isinstance(record, LineDelivered)}
         interruptions = {turn.number + 1 for turn in call.turns if turn.outcome == "interrupted"}
-        return cls(run.settings, turns, starts_ms, interruptions, delivered, run.ended)
+        return cls(call.settings, turns, starts_ms, interruptions, delivered, call.ended)
 
     def retimed(self, turns: list[list[Arrival]]) -> "AgentArrivals":
+        """Make the same call with other arrival times."""
         return replace(self, turns=[sorted(arrivals, key=itemgetter(0)) for arrivals in turns])
 
 
 class Replay:
-    """One pass of the agent's messages through the shaper and the call. `keep` collects what a run's timeline would hold."""
+    """One pass of the agent's messages through the shaper and the engine. `keep` collects the timeline."""
 
     def __init__(
         self, agent: AgentArrivals, settings: Settings, profile: Profile, keep: list[Record] | None = None
@@ -109,7 +77,7 @@ class Replay:
         self._keep = keep
         self._profile = profile
         self._same_link = (settings.link, settings.seed) == (agent.settings.link, agent.settings.seed)
-        self._rtp = settings.transport == "webrtc"
+        self._rtp = settings.media.rtp
         self._uplink = None if self._same_link else profile.stream("up", settings.seed)
         self._uplink_ms = 0.0
         self._shift_ms = 0.0
@@ -118,6 +86,7 @@ class Replay:
         self.call = Call(settings, interrupt_at=self._interrupt_at)
 
     def run(self) -> Call:
+        """Run the call to its end."""
         call, keep, seed = self.call, self._keep, self.call.settings.seed
         send = self._profile.stream("down", seed).send
         send_packet = self._profile.datagrams("down", seed).send if self._rtp else None
@@ -164,6 +133,7 @@ class Replay:
                         for copy, at_ms in enumerate(times or (last_ms,))
                     ]
         if keep is not None:
+            keep += [TurnEnded.of(turn) for turn in turns if turn.outcome != "open"]
             keep.sort(key=lambda record: record.at_ms)
             keep.append(msgspec.structs.replace(self._agent.ended, at_ms=call.end_ms))
         return call
@@ -176,7 +146,7 @@ class Replay:
         """Line up a turn's messages behind what is left of the turns before it."""
         agent, number = self._agent, turn.number
         if self._keep is not None and number:
-            self._keep.append(LineStarted(turn.start_ms, number, number in agent.interruptions))
+            self._keep.append(LineStarted(turn.start_ms, number))
         if number >= len(agent.turns):
             return left
         arrivals = agent.turns[number]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gate.model.errors import InputError
 from gate.model.records import Ended, Note, Received
-from gate.model.settings import DAY_MS, Settings
+from gate.model.settings import DAY_MS, MEDIA, Settings
 from gate.model.wire import MAX_RATE
 from gate.model.wording import printable
 from gate.sound import Clip, has_speech
@@ -36,6 +36,7 @@ def save_recording(file: AudioFile, channel: int | None, out: Path) -> Path:
         agent=printable(file.path.name),
         protocol="recording",
         transport="recording",
+        media=MEDIA["recording"],
         link=load_profile("clean").to_dict(),
         player="immediate",
     )

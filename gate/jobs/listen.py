@@ -23,7 +23,6 @@ from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
 from gate.model.result import Finding
 from gate.model.wording import clock, counted, printable
-from gate.report.files import heard_blocks, heard_rate
 from gate.store import timeline
 from gate.store.folder import AGENT_AUDIO, HEARD, REPORT, RESULT, TIMELINE, Run, find_run, open_run
 from player.codecs import Resampler, Samples, to_samples
@@ -62,7 +61,7 @@ class Saved:
             raise InputError(f"{path} is not a plain file. A run holds no links: copy the file itself there")
         header = timeline.read_header(path)
         self.file = Run(folder, header, []).file
-        self.one_sided = header.settings.transport == "recording"
+        self.one_sided = not header.settings.media.has_caller
 
     @cached_property
     def _judgement(self) -> Judgement:
@@ -85,7 +84,7 @@ class Saved:
                 if turn.line
             ] + [
                 Cue(reply.first_heard_ms, reply.last_heard_ms, "agent", _words(reply.speaker, reply.text))
-                for reply in call.replies.all
+                for reply in call.replies
                 if reply.first_heard_ms <= call.end_ms
             ]
         yield [
@@ -101,8 +100,8 @@ class Saved:
             if info.channels == 2 and info.frames:
                 start = min(round(from_ms * info.samplerate / 1000), info.frames)
                 return info.samplerate, info.duration * 1000, _file_blocks(path, start)
-        rate = heard_rate(self._judgement)
-        blocks = _cut(heard_blocks(self._judgement), round(from_ms * rate / 1000), inf)
+        rate = self._judgement.source.rate
+        blocks = _cut(self._judgement.source.blocks(), round(from_ms * rate / 1000), inf)
         return rate, self._judgement.call.end_ms, blocks
 
     def close(self) -> None:

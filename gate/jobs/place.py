@@ -56,7 +56,7 @@ def _call(
     def on_tick(session: "Session", now_ms: float) -> None:
         progress.tick(session.call, now_ms)
 
-    if plan.settings.transport == "browser":
+    if plan.settings.media.played_by == "page":
         from gate.live.browser.loop import PageLiveCall
 
         PageLiveCall(plan, url, writer, interrupt, on_tick).place()

@@ -9,7 +9,6 @@ from math import inf
 import click
 
 from gate.call.engine import Call
-from gate.checks.gaps import gaps_of
 from gate.config.plan import Plan
 from gate.model.result import Result, closing_lines
 from gate.model.wording import clock, counted, printable, span
@@ -87,7 +86,7 @@ class Progress:
             )
         if self.live:
             if len(call.player.breaks) > self._breaks:
-                self._underruns += sum(gap.kind == "underrun" for gap in gaps_of(call, self._breaks))
+                self._underruns += sum(gap.kind == "underrun" for gap in call.gaps(self._breaks))
                 self._breaks = len(call.player.breaks)
             buffered = f"buffer {span(call.player.depth_ms(now_ms))}"
             underruns = counted(self._underruns, "underrun")

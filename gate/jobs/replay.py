@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 from gate.config.plan import check_player
-from gate.evidence.replay import Replay
 from gate.jobs.place import narrow_link_warnings
 from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
@@ -19,7 +18,7 @@ from netem import Profile, ProfileError, load_profile
 def open_replayable(run: Path | str) -> Judgement:
     judgement = Judgement(open_run(run))
     if not judgement.replayable:
-        what = "a recording" if judgement.run.settings.transport == "recording" else "a browser's call"
+        what = "a browser's call" if judgement.run.settings.page else "a recording"
         raise InputError(
             f"{judgement.run.dir} is {what}, which cannot be replayed. Give the run of a direct call"
         )
@@ -38,7 +37,7 @@ def read_players(judgement: Judgement, names: tuple[str, ...]) -> list[str]:
     settings = judgement.run.settings
     try:
         for name in names:
-            check_player(name, webrtc=settings.transport == "webrtc")
+            check_player(name, rtp=settings.media.rtp)
     except ValueError as error:
         raise InputError(f"--player: {error}") from None
     return [name.strip().lower() for name in names] or [settings.player]
@@ -53,12 +52,12 @@ def save_replay(
     judgement: Judgement, profile: Profile, player: str, seed: int, out: Path, command: str
 ) -> Path:
     run = judgement.run
-    settings = judgement.settings_with(profile=profile, player=player, seed=seed)
+    settings = judgement.direct.settings_with(profile=profile, player=player, seed=seed)
     records: list[Record] = []
     if settings == run.settings:
         records = run.records  # the gate's own stalls included, so that the verdict is the same too
     else:
-        Replay(judgement.undoubted_tape, settings, profile, records).run()
+        judgement.direct.replay(settings, profile, records)
         records[:0] = [Note(0.0, warning) for warning in narrow_link_warnings(settings, profile)]
     settings.replay_of = run.dir.resolve().name
     lines = [run.line_audio(number) for number in range(1, len(settings.lines) + 1)]

@@ -11,16 +11,15 @@ from typing import Self
 import msgspec
 
 from gate.checks.latency import waits
-from gate.evidence.replay import Replay
 from gate.jobs import workers
 from gate.judge.verdict import Judgement
 from gate.model.findings import failing
+from gate.model.kinds import KINDS
 from gate.report.rates import interval
 from gate.store.folder import open_run
 from netem import Profile
 
 BATCH_SEEDS = 10
-_CURABLE = ("underrun", "pause", "overlap")
 # With less call time than this to replay, starting processes costs more than they save.
 _WORTH_A_POOL_MS = 3_000_000
 
@@ -86,11 +85,11 @@ class Row(msgspec.Struct):
 
 def tally_seeds(judgement: Judgement, profile: Profile, player: str, seeds: Sequence[int]) -> Tally:
     tally = Tally()
-    settings = judgement.settings_with(profile=profile, player=player)
+    settings = judgement.direct.settings_with(profile=profile, player=player)
     for seed in seeds:
         changed = settings.stop_unobservable or seed != settings.seed
         seeded = msgspec.structs.replace(settings, seed=seed, stop_unobservable=changed)
-        call = Replay(judgement.undoubted_tape, seeded, profile).run()
+        call = judgement.direct.replay(seeded, profile)
         faults = judgement.faults_of(call)
         failed = failing(faults)
         gaps_ms = [fault.duration_ms for fault in faults if fault.kind == "underrun"]
@@ -98,7 +97,7 @@ def tally_seeds(judgement: Judgement, profile: Profile, player: str, seeds: Sequ
             Tally(
                 seeds=1,
                 failed=int(bool(failed)),
-                curable=[seed] if any(fault.kind in _CURABLE for fault in failed) else [],
+                curable=[seed] if any(KINDS[fault.kind].buffer_may_cure for fault in failed) else [],
                 underruns=len(gaps_ms),
                 waits_ms=Counter(round(wait_ms) for _, wait_ms in waits(call)),
                 kinds=Counter({fault.kind for fault in failed}),

@@ -5,18 +5,12 @@ from typing import Literal
 
 import msgspec
 
-from gate.checks.pace import starved_pace
-from gate.events import Audio
-from gate.evidence.replay import Replay
+from gate.checks.pace import audio_bps, starved_pace
 from gate.jobs.sweep import Sweeper, Tally
+from gate.judge.players import MAX_PREBUFFER_MS, STEP_MS, content_player, next_prebuffer_ms
 from gate.judge.verdict import Judgement
 from gate.model.wording import span
 from netem import Profile, load_profile
-
-STEP_MS = 20
-_STRIDE_MS = 400
-# A longer one would only be waiting for the whole reply, which is no conversation.
-MAX_PREBUFFER_MS = 5000
 
 Obstacle = Literal["link_too_slow", "agent_too_slow", "stalls_too_long", "other_faults"]
 
@@ -59,8 +53,10 @@ def tune(
     # those that have failed. All are then tried with what it found, and it goes on from there if need be.
     low_ms, suspects = -STEP_MS, unbuffered.curable
     while True:
-        high_ms = _search(low_ms, suspects, allowed, lambda ms, some: attempt(_player(ms), some).curable)
-        best = attempt(_player(high_ms))
+        high_ms = _search(
+            low_ms, suspects, allowed, lambda ms, some: attempt(content_player(ms), some).curable
+        )
+        best = attempt(content_player(high_ms))
         if len(best.curable) <= allowed or high_ms == MAX_PREBUFFER_MS:
             break
         low_ms, suspects = high_ms, best.curable
@@ -72,7 +68,7 @@ def tune(
         return impossible("other_faults", f"with {span(high_ms)} it still fails, on {kinds}")
     with_ms, without_ms = best.wait_ms(0.5), unbuffered.wait_ms(0.5)
     added_ms = None if with_ms is None or without_ms is None else with_ms - without_ms
-    summary = f"{_player(high_ms)} is the smallest prebuffer that holds on {profile.name}: "
+    summary = f"{content_player(high_ms)} is the smallest prebuffer that holds on {profile.name}: "
     summary += f"{best.failed} of {len(seeds)} seeds fail, against {unbuffered.failed} with none."
     if added_ms is not None:
         summary += f" It adds {span(added_ms) if added_ms else 'nothing'} to median voice-to-voice."
@@ -83,15 +79,11 @@ def tune(
         max_fail_rate,
         high_ms,
         summary,
-        _player(high_ms),
+        content_player(high_ms),
         rate,
         added_ms,
         slowest_ms,
     )
-
-
-def _player(prebuffer_ms: int) -> str:
-    return f"content:{prebuffer_ms}ms"
 
 
 def _search(
@@ -100,10 +92,7 @@ def _search(
     """The smallest prebuffer above `low_ms` with which few enough suspects fail; else the largest."""
     high_ms = None
     while (high_ms or MAX_PREBUFFER_MS) - low_ms > STEP_MS and len(suspects) > allowed:
-        if high_ms is None:
-            next_ms = min(MAX_PREBUFFER_MS, max(low_ms + _STRIDE_MS, low_ms * 3 // (2 * STEP_MS) * STEP_MS))
-        else:
-            next_ms = (low_ms + high_ms) // (2 * STEP_MS) * STEP_MS
+        next_ms = next_prebuffer_ms(low_ms, high_ms)
         if len(failed := failing(next_ms, suspects)) > allowed:
             low_ms, suspects = next_ms, failed
         elif (high_ms := next_ms) == 0:
@@ -113,17 +102,13 @@ def _search(
 
 def _too_slow(judgement: Judgement, profile: Profile) -> tuple[Obstacle, str] | None:
     """A buffer hides either only up to some length of reply, so neither has a size that holds."""
-    carriers = [
-        r for r in judgement.run.received if not r.copy and any(isinstance(e, Audio) for e in r.events)
-    ]
-    audio_ms = sum(e.duration_ms for record in carriers for e in record.events if isinstance(e, Audio))
-    need_bps = sum(record.bytes for record in carriers) * 8000 / max(audio_ms, 1.0)
+    need_bps = audio_bps(judgement.call)
     if (rate_bps := profile.rate_bps("down")) is not None and rate_bps < need_bps:
         rates = f"it carries {rate_bps / 1000:.0f} kbit/s, and this audio format needs {need_bps / 1000:.0f}"
         return "link_too_slow", f"the link is too slow: {rates}"
     clean = load_profile("clean")
-    call = Replay(judgement.undoubted_tape, judgement.settings_with(profile=clean), clean).run()
-    for reply in call.replies.all:
-        if pace := starved_pace(call.player.played, reply):
+    call = judgement.direct.replay(judgement.direct.settings_with(profile=clean), clean)
+    for reply in call.replies:
+        if pace := starved_pace(call.played, reply):
             return "agent_too_slow", f"the agent is too slow: it makes audio at {pace:.2f} of real time"
     return None

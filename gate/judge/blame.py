@@ -2,22 +2,21 @@
 
 from collections import defaultdict
 
-from gate.call.engine import Call
 from gate.model.findings import Blame, Fault
+from gate.model.heard import HeardCall
+from gate.model.kinds import KINDS
 from player.chunks import Reply
 
 # With a hole this long in a line, the agent heard something other than what was said.
 UPLINK_HOLD_MS = 150.0
-_TURN_TAKING = {
-    "missing_turn", "split_turn", "phantom_turn", "unanswered", "overlap", "self_interruption",
-    "needless_stop", "wrong_speaker", "unexpected_speech",
-}  # fmt: skip
-# The faults whose length is their size. The others are there or not.
-_SIZED = {"underrun", "pause", "overlap", "latency"}
+_BROKEN_LINE = (
+    "The `{profile}` profile held up line {line} for {hold_ms} on its way to the agent, which then heard something "
+    "other than what was said. Place the call again with another `--seed` to see whether the fault stays."
+)
 
 
-def assign_blame(call: Call, faults: list[Fault], unshaped: list[Fault] | None) -> None:
-    """`unshaped` holds the faults of the call without the shaper; None if it had none."""
+def assign_blame(call: HeardCall, faults: list[Fault], unshaped: list[Fault] | None) -> None:
+    """Give each fault that has none its blame. `unshaped` holds the faults of the call without the shaper, if any."""
     with_shaper, without = _by_line(faults), _by_line(unshaped or [])
     for fault in faults:
         if fault.blame is None:
@@ -27,9 +26,13 @@ def assign_blame(call: Call, faults: list[Fault], unshaped: list[Fault] | None) 
                 for index in (with_shaper, without)
             )
             fault.blame = "agent" if unshaped is None else _compare(fault, before, after)
-        held = fault.line < len(call.turns) and call.turns[fault.line].hold_ms >= UPLINK_HOLD_MS
-        if held and fault.kind in _TURN_TAKING and fault.blame != "network":
-            fault.blame = "unknown"
+        hold_ms = call.turns[fault.line].hold_ms if fault.line < len(call.turns) else 0.0
+        # A hold explains a broken limit only if the fault is over the limit by no more than the hold.
+        over_ms = fault.duration_ms - fault.facts.get("limit_ms", fault.duration_ms)
+        held = hold_ms >= max(UPLINK_HOLD_MS, over_ms)
+        if held and KINDS[fault.kind].turn_taking and fault.blame not in ("network", "client"):
+            fault.blame, fault.cause = "unknown", fault.cause.because("broken_line", _BROKEN_LINE)
+            fault.facts["hold_ms"] = hold_ms
 
 
 def _by_line(faults: list[Fault]) -> dict[tuple[str, int], list[Fault]]:
@@ -44,7 +47,7 @@ def _compare(fault: Fault, before: list[Fault], after: list[Fault]) -> Blame:
         return "network"
     before_ms, after_ms = (sum(other.duration_ms for other in faults) for faults in (before, after))
     # Jitter moves the edges of the agent's own hole a little, and earns no share of the blame for that.
-    shrinks = fault.kind in _SIZED and (
+    shrinks = KINDS[fault.kind].timed and (
         before_ms - after_ms > max(60.0, 0.15 * before_ms) or len(after) < len(before)
     )
     return "both" if shrinks else "agent"

@@ -1,52 +1,54 @@
 """The counters and each turn's times, read off a finished call."""
 
-from bisect import bisect_left
 from math import inf
 
-from gate.call.engine import Call
 from gate.checks import latency, turns
-from gate.checks.gaps import gaps_of
 from gate.checks.interruptions import stop_of
 from gate.events import Audio
 from gate.model.findings import Fault
+from gate.model.heard import HeardCall
 from gate.model.result import Counters, TurnResult
 from gate.model.settings import SIGNALS
 from gate.model.turns import Turn
-from gate.store.folder import Run
-from player.chunks import Played
+from player.chunks import Reply
 
 
 def rounded(value_ms: float | None) -> float | None:
+    """Round a time for a result."""
     return None if value_ms is None else round(value_ms, 1)
 
 
-def count(run: Run, call: Call, faults: list[Fault]) -> Counters:
+def count(call: HeardCall, faults: list[Fault]) -> Counters:
+    """Work out the totals."""
+
     def of_kind(kind: str) -> list[Fault]:
         return [fault for fault in faults if fault.kind == kind]
 
     acks = turns.acknowledgements(call)
-    stalls = run.profile.stalls("down", run.settings.seed, call.end_ms)
-    spoken = [(reply.first_speech_ms, reply.last_heard_ms) for reply in call.replies.all if reply.has_speech]
+    stalls = call.link_stalls
+    spoken = [(reply.first_speech_ms, reply.last_heard_ms) for reply in call.replies if reply.has_speech]
     return Counters(
         underruns=len(of_kind("underrun")),
         underrun_ms=round(sum(fault.duration_ms for fault in of_kind("underrun")) + 0.0, 1),
-        overlapping_chunks=sum(fault.chunks for fault in of_kind("overlap")),
+        overlapping_chunks=sum(fault.facts["chunks"] for fault in of_kind("overlap")),
         overlapping_lines=len({fault.line for fault in of_kind("overlap")}),
-        scripted_lines=len(run.settings.lines),
+        scripted_lines=len(call.settings.lines),
         caller_turns=sum(turns.needs_turn(turn) and turns.taken(call, turn, acks) for turn in call.turns),
         missing_turns=len(of_kind("missing_turn")),
         pauses=len(of_kind("pause")),
-        concealments=sum(gap.kind == "concealment" for gap in gaps_of(call)),
+        concealments=sum(gap.kind == "concealment" for gap in call.gaps),
         unheard_at_close_ms=round(call.unheard_at_close_ms + 0.0, 1),
         profile_stalls=len(stalls),
         # A stall that holds up a reply's first speech ends as that speech arrives.
         stalls_in_speech=sum(any(a <= end + 1 and start < b for a, b in spoken) for start, end in stalls),
+        margin_ms=rounded(min(_margins_ms(call).values(), default=None)),
     )
 
 
-def unobservable(call: Call) -> list[str]:
+def unobservable(call: HeardCall) -> list[str]:
+    """List the signals that this connection did not show."""
     seen = set(call.signals)
-    if not call.replies.any_text and any(reply.has_speech for reply in call.replies.all):
+    if not call.any_text and any(reply.has_speech for reply in call.replies):
         seen.discard("text")
     if turns.acknowledgements(call) is None:
         seen.discard("caller_turn")
@@ -55,17 +57,19 @@ def unobservable(call: Call) -> list[str]:
     return [*hidden, "stop"] if interrupts and call.settings.stop_unobservable else hidden
 
 
-def turn_results(run: Run, call: Call) -> list[TurnResult]:
+def turn_results(call: HeardCall) -> list[TurnResult]:
+    """Work out each line's times."""
+    margins_ms = _margins_ms(call)
     shaped_ms = {
         id(event): record.at_ms - record.arrived_ms
-        for record in run.received
+        for record in call.received
         for event in record.events
         if isinstance(event, Audio) and event.speech
     }
     # A page's chunks are pieces of its tap, which know only when their audio reached it.
-    held_ms = {record.at_ms: record.at_ms - record.arrived_ms for record in reversed(run.received)}
+    held_ms = {record.at_ms: record.at_ms - record.arrived_ms for record in reversed(call.received)}
     results = []
-    for number, line in enumerate(run.settings.lines, 1):
+    for number, line in enumerate(call.settings.lines, 1):
         if number >= len(call.turns):
             results.append(TurnResult(number, line.text))
             continue
@@ -73,7 +77,7 @@ def turn_results(run: Run, call: Call) -> list[TurnResult]:
         ending = _ending(call, turn)
         wait_ms, stop = latency.voice_to_voice_ms(turn), stop_of(call, turn)
         agent_ms = network_ms = buffer_ms = None
-        if wait_ms and (first := _first_speech(call, turn.voiced_to_ms + wait_ms)):
+        if wait_ms and (first := latency.chunk_heard_at(call, turn.voiced_to_ms + wait_ms)):
             buffer_ms = min(wait_ms, turn.voiced_to_ms + wait_ms - first.arrived_ms)
             down_ms = shaped_ms.get(id(first.chunk), held_ms.get(first.arrived_ms, 0.0))
             network_ms = min(wait_ms - buffer_ms, turn.lag_ms + down_ms)
@@ -95,12 +99,13 @@ def turn_results(run: Run, call: Call) -> list[TurnResult]:
                 agent_ms=rounded(agent_ms),
                 network_ms=rounded(network_ms),
                 buffer_ms=rounded(buffer_ms),
+                margin_ms=rounded(margins_ms.get(number)),
             )
         )
     return results
 
 
-def _ending(call: Call, turn: Turn) -> Turn:
+def _ending(call: HeardCall, turn: Turn) -> Turn:
     """A reply that only backchannels cut into ends with the last of them."""
     ending = turn
     for later in call.turns[turn.number + 1 :]:
@@ -110,7 +115,19 @@ def _ending(call: Call, turn: Turn) -> Turn:
     return ending
 
 
-def _first_speech(call: Call, heard_ms: float) -> Played | None:
-    played = call.player.played
-    index = bisect_left(played, heard_ms + 0.01, key=lambda entry: entry.end_ms)
-    return played[index] if index < len(played) and heard_ms < inf else None
+def _margins_ms(call: HeardCall) -> dict[int, float]:
+    """By line: the least time by which a chunk came before it was due, or minus the longest underrun.
+
+    Chunks that came before their reply began to play could not have been late, and are left out.
+    """
+    by_reply: dict[Reply, float] = {}
+    for entry in call.played if call.media.played_by == "gate" else ():
+        if entry.chunk.speech and (reply := entry.reply) and entry.arrived_ms >= reply.first_heard_ms:
+            ahead_ms = entry.start_ms - call.settings.latency_ms - entry.arrived_ms
+            by_reply[reply] = min(by_reply.get(reply, inf), ahead_ms)
+    margins_ms: dict[int, float] = {}
+    underruns = [(gap.reply, -gap.duration_ms) for gap in call.gaps if gap.kind == "underrun" and gap.reply]
+    for reply, margin_ms in (*by_reply.items(), *underruns):
+        line = call.turn_of(reply, reply.first_heard_ms).number
+        margins_ms[line] = min(margins_ms.get(line, inf), margin_ms)
+    return margins_ms

@@ -1,80 +1,135 @@
-"""Which faults are the page's own, and which the test machine may have made."""
+"""Which faults are the page's own: those in audio that reached it whole and in time."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 
-from gate.events import Closed
-from gate.evidence.page.build import Heard
-from gate.judge.stalls import NOTABLE_MS
-from gate.model.findings import Blame, Fault, failing
-from gate.model.page import PAGE_CLOSED
-from gate.model.records import Received, Stall
-from gate.model.wire import ENDPOINT_MS
-from gate.model.wording import clock, span
+from gate.checks import timing_faults
+from gate.checks.latency import chunk_heard_at
+from gate.checks.samples import check_sound
+from gate.model.findings import Blame, Cause, Fault, Found, faults_in
+from gate.model.heard import HeardCall
+from gate.model.page import IN_TIME_MS, SETTLED_MS, PagePlayback, coincide
+from gate.model.records import Received
 from player.playback import BLOCK_MS
 
-# From leaving the shaper, audio needs this long to cross the page's main thread and reach its audio thread.
-IN_TIME_MS = 2 * BLOCK_MS
 # A player may hold back the last, partial block of a chunk until the next chunk fills it.
 _HELD_BACK_MS = 12.0
-_LATE = "its audio did not come in time"
-_TIMED = {"underrun", "pause", "overlap", "dropout", "latency", "slow_stop"}
-_TURN_TAKING = {"missing_turn", "unanswered", "overlap", "self_interruption", "needless_stop", "slow_stop"}
+_LEFT_BY_A_HANG_UP = ("missing_turn", "unanswered", "incomplete")
+
+_BROKE_OFF = "the voice broke off for {duration} at {at}, in {reply}"
+_SCHEDULE = (
+    "The page starts each chunk from a timer or an `ended` event, or its main thread was busy. Schedule chunks "
+    "ahead on the audio clock."
+)
+PAGE_GAP = Cause(
+    "underrun", "page_gap", _BROKE_OFF + ": the page left a gap in audio that it already had", _SCHEDULE
+)
+UNTRACED_GAP = Cause(
+    "underrun",
+    "untraced",
+    _BROKE_OFF,
+    "Sound alone does not show whether the audio was late or the page was. Give `agent.protocol` to find out.",
+)
+_PLAYED_ON = (
+    "The page was told to stop at {told_at_ms}, and played on. Stop every scheduled source at a clear."
+)
+_HELD = "The audio reached the page in time, and the page held it back. Start playback with a smaller buffer."
+_CHANGED = "The audio that the page received does not have this flaw. Check how it decodes, resamples and joins chunks."
 
 
-def blame_page(heard: Heard, received: list[Received], faults: list[Fault]) -> None:
-    """Mark what the page made of audio that reached it in time. The rest is left to the usual comparison."""
-    call = heard.call
-    hung_up = (
-        call.closed and isinstance(call.closed.event, Closed) and call.closed.event.reason == PAGE_CLOSED
+def blame_timing(
+    call: HeardCall, page: PagePlayback, found: list[Found], prompt: HeardCall | None
+) -> list[Found]:
+    """Mark the page's own faults of timing, and leave the rest to the usual comparison.
+
+    `prompt` is the same call under a player that starts at once, if the page's socket could be read.
+    """
+    overlapped = (
+        {fault.line for fault in timing_faults(prompt) if fault.kind == "overlap"} if prompt else None
     )
-    for fault in faults:
+    for fault in faults_in(found):
         if fault.kind in ("underrun", "pause"):
-            _gap(heard, received, fault)
+            _gap(call, page, fault)
         elif fault.kind == "slow_stop":
-            _slow_stop(heard, fault)
-        elif fault.kind == "latency" and not call.by_sound:
-            _latency(heard, fault)
-        elif fault.kind == "overlap" and not call.by_sound and call.turns[fault.line].line:
-            played = call.player.played
-            entry = played[min(len(played) - 1, bisect_right(played, fault.at_ms, key=lambda p: p.end_ms))]
             turn = call.turns[fault.line]
-            if any(
-                reply.cancelled_ms < fault.at_ms - IN_TIME_MS
-                for reply in turn.cut_into
-                if reply is entry.reply
+            told_ms = max(reply.cancelled_ms for reply in turn.cut_into)
+            if told_ms + IN_TIME_MS <= turn.voiced_from_ms + call.settings.limits.stop_ms:
+                fault.severity = "fail"
+                _blame_page(fault, "page_played_on", _PLAYED_ON, told_at_ms=told_ms)
+        elif fault.kind == "latency" and prompt and _came_in_time(call, fault):
+            _blame_page(fault, "page_held_back", _HELD)
+        elif fault.kind == "overlap" and overlapped is not None:
+            reply = entry.reply if (entry := chunk_heard_at(call, fault.at_ms)) else None
+            if (
+                reply
+                and reply in call.turns[fault.line].cut_into
+                and reply.cancelled_ms < fault.at_ms - IN_TIME_MS
             ):
-                fault.blame = "client"
-        elif (
-            hung_up
-            and fault.kind in ("missing_turn", "unanswered", "incomplete")
-            and fault.line >= len(call.turns) - 1
-        ):
+                _blame_page(fault, "page_played_on", _PLAYED_ON, told_at_ms=reply.cancelled_ms)
+            elif fault.line not in overlapped:
+                _blame_page(fault, "page_held_back", _HELD)
+        elif call.page_hung_up and fault.line >= len(call.turns) - 1 and fault.kind in _LEFT_BY_A_HANG_UP:
             fault.blame = "client"
-            fault.message = fault.message.replace("the agent hung up", "the page hung up")
+    # The browser's own statistics give such a gap a finding of its own.
+    return [
+        one
+        for one in found
+        if not (_concealed(page, one, "underrun") and getattr(one, "blame", None) != "agent")
+    ]
 
 
-def _gap(heard: Heard, received: list[Received], fault: Fault) -> None:
-    if (hole := heard.hole_at(fault.at_ms)) is None:
+def blame_sound(
+    call: HeardCall, page: PagePlayback, found: list[Found], prompt: HeardCall | None
+) -> list[Found]:
+    """Mark the flaws in the tap that the received audio does not have as the page's."""
+    # A caller who hangs up without waiting for `heard` cuts the tap short.
+    cut_short = call.end_ms - SETTLED_MS / 2
+    found = [
+        f for f in found if not (isinstance(f, Fault) and f.kind == "clipped_end" and f.at_ms >= cut_short)
+    ]
+    if page.by_sound:
+        for fault in faults_in(found):
+            fault.blame = "agent" if call.rtp_stats else "unknown"
+        return [one for one in found if not _concealed(page, one)]
+    sent = faults_in(check_sound(prompt)) if prompt else []
+    for fault in faults_in(found):
+        if not any((other.kind, other.line) == (fault.kind, fault.line) for other in sent):
+            _blame_page(fault, "page_changed_audio", _CHANGED)
+    return [*found, *(fault for fault in sent if fault.kind == "stale_audio")]
+
+
+def _blame_page(fault: Fault, name: str, advice: str, **facts: float) -> None:
+    fault.blame, fault.cause = "client", fault.cause.because(name, advice)
+    fault.facts |= facts
+
+
+def _concealed(page: PagePlayback, one: Found, kind: str | None = None) -> bool:
+    if not isinstance(one, Fault) or kind not in (None, one.kind):
+        return False
+    return any(gap.kind == "underrun" and coincide(one, gap) for gap in page.concealed)
+
+
+def _gap(call: HeardCall, page: PagePlayback, fault: Fault) -> None:
+    if (hole := page.hole_at(fault.at_ms)) is None:
         return
-    late_ms = heard.late_ms(hole.start_ms)
     if fault.blame == "client":
         # Our own player is excused for filling up again. Here the player is what is being gated.
         fault.severity = "fail"
     if hole.place_ms is not None:
-        in_time = heard.deliveries.at(hole.place_ms + _HELD_BACK_MS).at_ms <= hole.start_ms - IN_TIME_MS
+        in_time = page.deliveries.at(hole.place_ms + _HELD_BACK_MS).at_ms <= hole.start_ms - IN_TIME_MS
         fault.blame = "client" if in_time else fault.blame
     else:
-        blame = _by_traffic(received, hole.start_ms - IN_TIME_MS, hole.end_ms + late_ms)
-        fault.blame = blame if heard.call.by_sound or blame == "client" else None
-    if fault.blame == "client":
-        fault.message = fault.message.replace(_LATE, "the page left a gap in audio that it already had")
-    elif fault.blame == "unknown":
-        fault.message = fault.message.replace(
-            _LATE, "give `agent.protocol` to learn whether its audio was late"
+        blame = _by_traffic(
+            call.received, hole.start_ms - IN_TIME_MS, hole.end_ms + page.late_ms(hole.start_ms)
         )
+        fault.blame = blame if page.by_sound or blame == "client" else None
+    if fault.blame == "client":
+        fault.cause = PAGE_GAP if fault.kind == "underrun" else fault.cause.because("page_gap", _SCHEDULE)
+    elif fault.blame == "unknown" and fault.kind == "underrun":
+        fault.cause = UNTRACED_GAP
 
 
-def _by_traffic(received: list[Received], from_ms: float, to_ms: float) -> Blame:
+def _by_traffic(received: Sequence[Received], from_ms: float, to_ms: float) -> Blame:
     """Where the audio cannot be followed: sound that resumes with no new message was in the page already."""
     first = bisect_left(received, from_ms, key=lambda record: record.at_ms)
     during = [r for r in received[first : bisect_right(received, to_ms, key=lambda r: r.at_ms)] if r.bytes]
@@ -85,66 +140,10 @@ def _by_traffic(received: list[Received], from_ms: float, to_ms: float) -> Blame
     return "agent" if during[0].at_ms - from_ms > 2 * IN_TIME_MS else "unknown"
 
 
-def _slow_stop(heard: Heard, fault: Fault) -> None:
-    call = heard.call
-    turn, limit_ms = call.turns[fault.line], call.settings.limits.stop_ms
-    told_ms = max(reply.cancelled_ms for reply in turn.cut_into)
-    if told_ms + IN_TIME_MS <= turn.voiced_from_ms + limit_ms:
-        fault.blame, fault.severity = "client", "fail"
-        fault.message += f". The page was told to stop at {clock(told_ms)}, and played on"
-
-
-def _latency(heard: Heard, fault: Fault) -> None:
-    """The page's, if the speech reached it within the limit and it held that back."""
-    limits, turn = heard.call.settings.limits, heard.call.turns[fault.line]
-    limit_ms = limits.answer_ms if fault.message.startswith("the answer") else limits.voice_to_voice_ms
-    replies = [r for r in turn.answers if abs(r.first_heard_ms - fault.at_ms - fault.duration_ms) < 1]
-    if (
-        limit_ms
-        and replies
-        and replies[0].first_speech_ms + IN_TIME_MS - fault.at_ms <= limit_ms < fault.duration_ms
-    ):
-        fault.blame = "client"
-
-
-def doubt(heard: Heard, faults: list[Fault], stalls: list[Stall], slips: list[Stall]) -> str | None:
-    """Why stalls of the gate, or slips of the page's audio clock, leave the verdict open, if they do.
-
-    A page cannot be played again with other timing, so a fault is in doubt if enough of a stall lies on it.
-    """
-    failed, blamed = failing(faults), []
-    for fault in failed:
-        if stall := _cause(heard, fault, stalls):
-            fault.blame, fault.severity = "rig", "warn"
-            blamed.append(stall)
-    if failed and len(blamed) == len(failed):
-        worst = max(blamed, key=lambda stall: stall.duration_ms)
-        return f"the test machine stalled {_when(worst)}, which may be all that went wrong"
-    # While its clock stood still, the page was given more audio than it would have had.
-    for slip in slips if not failed else ():
-        arriving = any(r.first_speech_ms < slip.at_ms < r.last_speech_ms for r in heard.call.replies.all)
-        if arriving and slip.duration_ms >= 2 * NOTABLE_MS:
-            return f"the test machine held up the page's sound {_when(slip)}, which may hide a gap"
-    return None
-
-
-def _when(stall: Stall) -> str:
-    return f"for {span(stall.duration_ms)} at {clock(stall.at_ms)}"
-
-
-def _cause(heard: Heard, fault: Fault, stalls: list[Stall]) -> Stall | None:
-    def within(from_ms: float, to_ms: float) -> list[Stall]:
-        return [s for s in stalls if s.at_ms < to_ms and s.at_ms + s.duration_ms > from_ms]
-
-    if fault.kind in _TIMED:
-        late_ms = heard.late_ms(fault.at_ms)
-        near = within(fault.at_ms - 2 * IN_TIME_MS, fault.at_ms + fault.duration_ms + late_ms + BLOCK_MS)
-        # Audio that the page had already does not depend on the gate, so only a real freeze excuses that.
-        near = [stall for stall in near if fault.blame != "client" or stall.duration_ms >= NOTABLE_MS / 2]
-        if near and sum(stall.duration_ms for stall in near) >= fault.duration_ms / 2:
-            return max(near, key=lambda stall: stall.duration_ms)
-    if fault.kind in _TURN_TAKING and fault.blame != "client" and 0 < fault.line < len(heard.call.turns):
-        turn = heard.call.turns[fault.line]
-        broke = within(turn.voiced_from_ms, turn.voiced_to_ms + ENDPOINT_MS)
-        return next((stall for stall in broke if stall.duration_ms >= NOTABLE_MS), None)
-    return None
+def _came_in_time(call: HeardCall, fault: Fault) -> bool:
+    heard_ms, limit_ms = fault.at_ms + fault.duration_ms, fault.facts.get("limit_ms", 0.0)
+    return any(
+        abs(reply.first_heard_ms - heard_ms) < 1
+        and reply.first_speech_ms + IN_TIME_MS - fault.at_ms <= limit_ms
+        for reply in call.turns[fault.line].answers
+    )

@@ -1,149 +1,138 @@
-"""What the gate's own stalls do to a verdict. A frozen test machine is never the agent's fault."""
+"""What stalls of the test machine do to a verdict. They excuse the faults that they could cause, and no others."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from math import inf
+from collections.abc import Callable, Iterator, Sequence
 
-from gate.call.engine import Call
-from gate.events import Audio
-from gate.evidence.replay import AgentArrivals, Arrival
-from gate.model.findings import Fault, failing
-from gate.model.records import Record, Stall
+from gate.evidence.stalls import NOTABLE_MS, Backlog
+from gate.model.findings import Cause, Fault, failing
+from gate.model.heard import HeardCall
+from gate.model.kinds import KINDS
+from gate.model.page import IN_TIME_MS
+from gate.model.records import Slip, Stall
 from gate.model.wire import ENDPOINT_MS
 from gate.model.wording import clock, span
 from player.buffer import MAX_PREBUFFER_MS
+from player.playback import BLOCK_MS
 
-# A shorter stall is weighed like any other, but not worth a warning, and leaves a caller's line whole.
-NOTABLE_MS = 100.0
-# Faults that no stall of ours can cause or hide.
-_UNTIMED = {"stale_build", "garbled", "overload"}
-
-
-def stalls_of(records: list[Record]) -> list[Stall]:
-    """With those joined that follow on each other, as when a backlog is read after a freeze."""
-    stalls: list[Stall] = []
-    for stall in (record for record in records if isinstance(record, Stall)):
-        if stalls and stall.at_ms <= _drained_ms(last := stalls[-1]):
-            stalls[-1] = Stall(last.at_ms, stall.at_ms + stall.duration_ms - last.at_ms)
-        else:
-            stalls.append(stall)
-    return stalls
+# Their advice is that of the blame `rig`.
+GATE_STALLED = Cause(
+    "rig_stall", "gate", "the gate itself did not run for {duration} at {at}", "", "warn", "rig"
+)
+BROWSER_STALLED = Cause(
+    "rig_stall", "browser", "the browser fell {duration} behind at {at}", "", "warn", "rig"
+)
 
 
-def _drained_ms(stall: Stall) -> float:
-    """By when the messages that piled up have been read."""
-    return stall.at_ms + stall.duration_ms + min(60.0, 3.0 + stall.duration_ms / 10)
+def stall_warnings(call: HeardCall) -> Iterator[Fault]:
+    """Yield a warning for each long stall."""
+    slipped_ms = {record.at_ms for record in call.records if isinstance(record, Slip)} if call.page else ()
+    for stall in _notable(call.stalls):
+        yield _warning(call, stall, BROWSER_STALLED if stall.at_ms in slipped_ms else GATE_STALLED)
 
 
-def rig_warnings(call: Call, stalls: list[Stall]) -> Iterator[Fault]:
-    for stall in stalls:
-        if stall.duration_ms >= NOTABLE_MS:
-            yield _warning(call, stall)
-
-
-def _warning(call: Call, stall: Stall) -> Fault:
-    message = f"the gate itself did not run for {span(stall.duration_ms)} at {clock(stall.at_ms)}"
-    return Fault(
-        "rig_stall", stall.at_ms, stall.duration_ms, call.turn_at(stall.at_ms).number, message, blame="rig"
-    )
-
-
-def doubt(
-    call: Call,
-    faults: list[Fault],
-    stalls: list[Stall],
-    tape: AgentArrivals,
-    judge: Callable[[AgentArrivals], list[Fault]],
+def inconclusive_reason(
+    call: HeardCall, faults: list[Fault], failing_if: Callable[[Backlog], list[Fault]] | None
 ) -> str | None:
-    """Why the stalls leave the verdict open, if they do. Faults that they may have caused get the blame `rig`.
+    """Say why the stalls leave the verdict open, if they do. Faults that they may have caused get the blame `rig`.
 
-    `judge` gives the faults of the same call with other arrival times.
+    `failing_if` gives the failing faults of the same call with other arrival times, where it can be replayed.
     """
-    if not stalls:
-        return None
     failed = failing(faults)
-    for fault in faults:
-        if fault.kind == "pause" and fault.severity == "warn" and _follows_freeze(fault, stalls):
-            fault.blame = "rig"
-    if any(fault.kind in _UNTIMED for fault in failed):
+    if not call.stalls or any(KINDS[fault.kind].stall_proof for fault in failed):
         return None
-    longest = max(stalls, key=lambda stall: stall.duration_ms)
-    froze = f"the test machine stalled for {span(longest.duration_ms)} at {clock(longest.at_ms)}"
-    reason = None
-    if bool(failing(judge(_retimed(tape, stalls, carry=False)))) != bool(failed):
-        reason = f"{froze}, and the verdict hangs on when the agent's audio really came"
-    elif (
-        failed
-        and longest.duration_ms >= NOTABLE_MS
-        and all(_baked_in(fault, stalls) for fault in failing(judge(_retimed(tape, stalls, carry=True))))
-    ):
-        reason = f"{froze}, and the agent may have been held up with it"
-    elif failed and (broken := _broken_line(call, stalls)):
-        number, stall = broken
-        later = (f for f in failed if f.line != number)
-        # A broken line can upset the turns after it, but puts no hole into their audio.
-        if all(f.at_ms >= stall.at_ms and f.kind not in ("underrun", "dropout") for f in later):
-            reason = f"the test machine stalled at {clock(stall.at_ms)} and broke up line {number}"
-    if reason:
+    if failing_if is None:
+        return _by_nearness(call, failed)
+    for fault in faults:
+        if KINDS[fault.kind].buffer_may_cure and fault.severity == "warn" and _follows_stall(call, fault):
+            fault.blame = "rig"
+    if reason := _by_replay(call, failed, failing_if):
         for fault in failed:
             fault.blame, fault.severity = "rig", "warn"
-        if longest.duration_ms < NOTABLE_MS:
-            faults.append(_warning(call, longest))
-            faults[-1].severity = "warn"
+        if not _notable(call.stalls):
+            faults.append(_warning(call, _longest(call.stalls), GATE_STALLED))
     return reason
 
 
-def _baked_in(fault: Fault, stalls: list[Stall]) -> bool:
-    """An agent that froze along with the gate may have filled its stream with silence."""
-    return fault.kind == "dropout" and _follows_freeze(fault, stalls)
-
-
-def _follows_freeze(fault: Fault, stalls: list[Stall]) -> bool:
-    return any(
-        stall.at_ms <= fault.at_ms <= stall.at_ms + stall.duration_ms + MAX_PREBUFFER_MS
-        for stall in stalls
-        if stall.duration_ms >= NOTABLE_MS
-    )
-
-
-def without_freezes(tape: AgentArrivals, stalls: list[Stall]) -> AgentArrivals:
-    freezes = [stall for stall in stalls if stall.duration_ms >= NOTABLE_MS]
-    return _retimed(tape, freezes, carry=False) if freezes else tape
-
-
-def _retimed(tape: AgentArrivals, stalls: list[Stall], *, carry: bool) -> AgentArrivals:
-    """Messages read at the end of a stall come at its start instead.
-
-    With `carry`, the rest of the turn comes sooner too: the agent may have been frozen along with the gate,
-    or waiting for a mark or a tool's result.
-    """
-    starts_ms = [stall.at_ms for stall in stalls]
-
-    def retime(arrivals: list[Arrival], turn_start_ms: float) -> Iterator[Arrival]:
-        lost = [s for s in stalls if carry and s.duration_ms >= NOTABLE_MS and s.at_ms >= turn_start_ms]
-        trip_ms = -inf  # of the last packet that was read in time
-        for arrived_ms, size, events, record in arrivals:
-            index = bisect_right(starts_ms, arrived_ms) - 1
-            sent_ms = events[0].media_ms if record.datagram and isinstance(events[0], Audio) else None
-            if index >= 0 and arrived_ms <= _drained_ms(stalls[index]):
-                # A packet's timestamp says how soon it can have come.
-                arrived_ms = min(
-                    arrived_ms, max(starts_ms[index], -inf if sent_ms is None else sent_ms + trip_ms)
-                )
-            elif sent_ms is not None:
-                trip_ms = arrived_ms - sent_ms
-            sooner_ms = sum(stall.duration_ms for stall in lost if stall.at_ms < arrived_ms)
-            yield arrived_ms - sooner_ms, size, events, record
-
-    return tape.retimed([list(retime(*turn)) for turn in zip(tape.turns, tape.starts_ms, strict=True)])
-
-
-def _broken_line(call: Call, stalls: list[Stall]) -> tuple[int, Stall] | None:
-    for stall in stalls:
-        for turn in call.turns[1:] if stall.duration_ms >= NOTABLE_MS else ():
-            if (
-                turn.voiced_from_ms < stall.at_ms + stall.duration_ms
-                and stall.at_ms < turn.voiced_to_ms + ENDPOINT_MS
-            ):
-                return turn.number, stall
+def _by_replay(
+    call: HeardCall, failed: list[Fault], failing_if: Callable[[Backlog], list[Fault]]
+) -> str | None:
+    stalled = f"the test machine stalled {_when(_longest(call.stalls))}"
+    standing = failing_if("early")
+    if bool(standing) != bool(failed) or (not failed and failing_if("split")):
+        return f"{stalled}, and the verdict hangs on when the agent's audio really came"
+    if not failed or not _notable(call.stalls):
+        return None
+    # An agent that stalled along with the gate may have filled its stream with silence.
+    standing = [f for f in failing_if("agent_too") if f.kind != "dropout" or not _follows_stall(call, f)]
+    if not standing:
+        return f"{stalled}, and the agent may have been held up with it"
+    broken = [_broken_line(call, fault) for fault in standing]
+    if all(broken) and (first := broken[0]):
+        return f"the test machine stalled at {clock(first[1].at_ms)} and broke up line {first[0]}"
     return None
+
+
+def _by_nearness(call: HeardCall, failed: list[Fault]) -> str | None:
+    """A page cannot be played again with other timing, so a fault is in doubt if enough of a stall lies on it."""
+    blamed = []
+    for fault in failed:
+        if stall := _stall_on(call, fault):
+            fault.blame, fault.severity = "rig", "warn"
+            blamed.append(stall)
+    if failed and len(blamed) == len(failed):
+        return f"the test machine stalled {_when(_longest(blamed))}, which may be all that went wrong"
+    # While its clock stood still, the page was given more audio than it would have had.
+    for slip in call.page.slips if call.page and not failed else ():
+        arriving = any(reply.first_speech_ms < slip.at_ms < reply.last_speech_ms for reply in call.replies)
+        if arriving and slip.duration_ms >= 2 * NOTABLE_MS:
+            return f"the test machine held up the page's sound {_when(slip)}, which may hide a gap"
+    return None
+
+
+def _stall_on(call: HeardCall, fault: Fault) -> Stall | None:
+    kind = KINDS[fault.kind]
+    if kind.timed:
+        late_ms = call.page.late_ms(fault.at_ms) if call.page else 0.0
+        end_ms = fault.at_ms + fault.duration_ms + late_ms + BLOCK_MS
+        near = _within(call.stalls, fault.at_ms - 2 * IN_TIME_MS, end_ms)
+        # Audio that the page had already does not depend on the gate, so only a long stall excuses that.
+        near = [stall for stall in near if fault.blame != "client" or stall.duration_ms >= NOTABLE_MS / 2]
+        if near and sum(stall.duration_ms for stall in near) >= fault.duration_ms / 2:
+            return _longest(near)
+    broken = _broken_line(call, fault) if kind.turn_taking and fault.blame != "client" else None
+    return broken[1] if broken else None
+
+
+def _broken_line(call: HeardCall, fault: Fault) -> tuple[int, Stall] | None:
+    """A line with a hole in it can upset its own turn and the next, and what the agent understood from then on."""
+    kind = KINDS[fault.kind]
+    if kind.hole or kind.stall_proof:
+        return None
+    first = 1 if kind.content or fault.line >= len(call.turns) else max(1, fault.line - 1)
+    for turn in call.turns[first : fault.line + 1]:
+        if stalls := _within(_notable(call.stalls), turn.voiced_from_ms, turn.voiced_to_ms + ENDPOINT_MS):
+            return turn.number, stalls[0]
+    return None
+
+
+def _follows_stall(call: HeardCall, fault: Fault) -> bool:
+    return bool(_within(_notable(call.stalls), fault.at_ms - MAX_PREBUFFER_MS, fault.at_ms + 0.001))
+
+
+def _within(stalls: Sequence[Stall], from_ms: float, to_ms: float) -> list[Stall]:
+    return [stall for stall in stalls if stall.at_ms < to_ms and stall.at_ms + stall.duration_ms > from_ms]
+
+
+def _notable(stalls: Sequence[Stall]) -> list[Stall]:
+    return [stall for stall in stalls if stall.duration_ms >= NOTABLE_MS]
+
+
+def _longest(stalls: Sequence[Stall]) -> Stall:
+    return max(stalls, key=lambda stall: stall.duration_ms)
+
+
+def _warning(call: HeardCall, stall: Stall, cause: Cause) -> Fault:
+    return cause.at(stall.at_ms, stall.duration_ms, call.turn_at(stall.at_ms).number)
+
+
+def _when(stall: Stall) -> str:
+    return f"for {span(stall.duration_ms)} at {clock(stall.at_ms)}"

@@ -1,34 +1,43 @@
-"""A verdict in one sentence: what went wrong, when, and whose fault it is."""
+"""A verdict in one sentence: the worst thing that went wrong, when, and whose fault it is."""
 
-from gate.model.result import WHOSE, Counters, Finding
-from gate.model.settings import Settings
+from gate.model.findings import Unchecked
+from gate.model.heard import HeardCall
+from gate.model.result import WHOSE, Finding, grouped
 from gate.model.wording import clock, counted, span
 
 
-def sentence(settings: Settings, findings: list[Finding], counters: Counters, reason: str | None) -> str:
+def sentence(call: HeardCall, findings: list[Finding], unchecked: list[Unchecked], reason: str | None) -> str:
+    """Write the summary. `reason` is why the call is inconclusive, if it is."""
     if reason:
         return _capital(reason) + ("" if reason.endswith((".", "?")) else ".")
     failed = [finding for finding in findings if finding.severity == "fail"]
     if not failed:
-        warnings = f", with {counted(len(findings), 'warning')}" if findings else ""
-        if settings.transport == "recording":
-            return f"No failing fault was found in the recording{warnings}."
-        if findings:
-            return f"The call went through with no failing fault{warnings}."
-        return "The voice never broke up or talked over the caller, and every line was taken."
-    first = failed[0]
-    alike = [finding for finding in failed if finding.kind == first.kind]
-    what, told = first.message.partition(". ")[0], 1
-    if first.kind == "underrun" and len(alike) > 1:
-        what = f"the voice broke off {len(alike)} times, for {span(counters.underrun_ms)} in all"
-        what += f", first at {clock(first.at_ms)}"
-        told = len(alike)
-    blames = {finding.blame for finding in alike[:told]}
-    whose = WHOSE["both" if len(blames) > 1 and blames <= {"agent", "network", "both"} else first.blame]
-    if whose == WHOSE["unknown"] and settings.protocol == "sound":
-        whose = "sound alone does not show whose fault"
-    more = f", and {counted(len(failed) - told, 'more finding')} failed" if len(failed) > told else ""
-    return f"{_capital(what)}{'' if settings.transport == 'recording' else f' ({whose})'}{more}."
+        return _passed(call, findings, unchecked)
+    worst = grouped(failed)[0][0]
+    what, told = worst.message, [worst]
+    if worst.kind == "underrun" and len(alike := [f for f in failed if f.kind == "underrun"]) > 1:
+        total_ms, told = sum(finding.duration_ms for finding in alike), alike
+        what = f"the voice broke off {len(alike)} times, for {span(total_ms)} in all, first at {clock(alike[0].at_ms)}"
+    blames = {finding.blame for finding in told}
+    blame = "both" if len(blames) > 1 and blames <= {"agent", "network", "both"} else worst.blame
+    whose = f" ({WHOSE[blame]})"
+    if blame == "unknown" and worst.cause != "broken_line":
+        whose = " (sound alone does not show whose fault)"
+    more = (
+        f", and {counted(len(failed) - len(told), 'more finding')} failed" if len(failed) > len(told) else ""
+    )
+    return f"{_capital(what)}{'' if call.media.played_by == 'unknown' else whose}{more}."
+
+
+def _passed(call: HeardCall, findings: list[Finding], unchecked: list[Unchecked]) -> str:
+    rest = f", with {counted(len(findings), 'warning')}" if findings else ""
+    if unchecked:
+        rest += f", but {counted(len(unchecked), 'check')} could not be made"
+    if call.media.played_by == "unknown":
+        return f"No failing fault was found in the recording{rest}."
+    if rest:
+        return f"The call went through with no failing fault{rest}."
+    return "The voice never broke up or talked over the caller, and every line was taken."
 
 
 def _capital(text: str) -> str:

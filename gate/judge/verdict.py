@@ -1,117 +1,82 @@
-"""From a saved run to its verdict. Live calls, replays and reports all come through here."""
+"""The one judge: from a saved run of any sort to its verdict."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from statistics import median
 
-import msgspec
-import numpy as np
-
-from gate.call.engine import Call
-from gate.call.tracks import agent_track
-from gate.checks import timing_faults
-from gate.checks.gaps import gaps_of
-from gate.checks.interruptions import untested
-from gate.checks.latency import waits
-from gate.checks.samples import sample_faults
-from gate.checks.turns import maybe_answered
-from gate.events import AgentError, Closed
-from gate.evidence.replay import AgentArrivals, Replay, as_recorded
-from gate.judge import counters as measures
-from gate.judge import stalls as rig
+from gate.checks import check_timing, timing_faults
+from gate.checks import page as page_checks
+from gate.checks.samples import check_sound
+from gate.evidence.direct import DirectCall
+from gate.evidence.sources import source_of
+from gate.evidence.stalls import Backlog
+from gate.judge import counters, inconclusive, page_blame, players, stalls
 from gate.judge.blame import assign_blame
 from gate.judge.summary import sentence
-from gate.model.findings import Fault, failing, weigh
-from gate.model.records import FORMAT, Note, Stall
-from gate.model.result import Builds, Finding, PlayerResult, Result, Verdict
+from gate.judge.underruns import explain_underruns
+from gate.model.findings import Fault, Found, Unchecked, failing, faults_in, weigh
+from gate.model.heard import HeardCall
+from gate.model.result import Builds, Finding, Fix, Result
 from gate.model.settings import Settings
 from gate.store.folder import Run
-from netem import Profile, load_profile
-from player.device import NullDevice
-from player.jitter import JitterBuffer
-from player.rules import Rule
-
-_PLAYERS = ("content", "fixed:300ms", "immediate")
-_SILENT_AGENT_RATE = 16_000
 
 
-@dataclass
 class Judgement:
-    run: Run
+    """A saved run, the call that it holds, and the result. Each is worked out when it is first asked for."""
 
-    def __new__(cls, run: Run | None = None) -> "Judgement":
-        if cls is Judgement and run is not None and run.settings.transport == "browser":
-            from gate.judge.page_verdict import PageJudgement
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.source = source_of(run)
 
-            return object.__new__(PageJudgement)
-        return object.__new__(cls)
+    @property
+    def call(self) -> HeardCall:
+        """The call as it was heard."""
+        return self.source.heard
 
-    @cached_property
-    def call(self) -> Call:
-        return as_recorded(self.run)
-
-    @cached_property
-    def tape(self) -> AgentArrivals:
-        return AgentArrivals.cut(self.run, self.call)
-
-    @cached_property
-    def undoubted_tape(self) -> AgentArrivals:
-        """For replays: a freeze of the gate is taken out, so that it does not pass for the agent's pacing."""
-        return rig.without_freezes(self.tape, rig.stalls_of(self.run.records))
-
-    @cached_property
-    def sample_faults(self) -> list[Fault]:
-        """They lie in the audio itself, and so are the same on every network and player."""
-        return sample_faults(self.call, self.run.audio)
+    @property
+    def direct(self) -> DirectCall:
+        """The source, for a run that is known to be `replayable`."""
+        assert isinstance(self.source, DirectCall)
+        return self.source
 
     @property
     def replayable(self) -> bool:
-        return self.run.settings.transport in ("websocket", "webrtc")
+        """Whether the call can be replayed over another network."""
+        return isinstance(self.source, DirectCall)
 
-    @property
-    def heard_rate(self) -> int:
-        return audio.rate if (audio := self.run.audio) else _SILENT_AGENT_RATE
-
-    def loudspeaker(self) -> NullDevice:
-        """A new track of the agent as heard, gaps included."""
-        read = self.run.audio.read if self.run.audio else lambda *_: np.empty(0, np.int16)
-        return agent_track(self.call, read, self.heard_rate)
-
-    def settings_with(
-        self, *, profile: Profile | None = None, player: str | None = None, seed: int | None = None
-    ) -> Settings:
-        """The run's settings, for a replay."""
-        old = self.run.settings
-        new = msgspec.structs.replace(
-            old, player=player or old.player, seed=old.seed if seed is None else seed
-        )
-        if profile is not None:
-            new.profile, new.link = profile.name, profile.to_dict()
-        new.stop_unobservable |= new != old
-        return new
-
-    def faults_of(self, call: Call) -> list[Fault]:
-        """Of this call or a replay of it."""
-        return weigh([*timing_faults(call), *map(Fault.copy, self.sample_faults)], call.settings.limits)
+    def faults_of(self, replay: HeardCall) -> list[Fault]:
+        """Find and weigh the faults of a replay. Those in the samples are the same as in the call itself."""
+        faults = [*timing_faults(replay), *map(Fault.copy, faults_in(self._in_sound))]
+        return weigh(faults, replay.settings.limits)
 
     @cached_property
     def result(self) -> Result:
+        """The verdict, with all that was measured."""
         run, call, settings = self.run, self.call, self.run.settings
-        stalls, own = self._stalls(), self._timing_faults()
-        faults = weigh(
-            [*own, *map(Fault.copy, self.sample_faults), *rig.rig_warnings(call, stalls)], settings.limits
+        timing = self._in_timing()
+        faults = [
+            *faults_in(timing),
+            *map(Fault.copy, faults_in(self._in_sound)),
+            *stalls.stall_warnings(call),
+        ]
+        faults = weigh(faults, settings.limits)
+        unshaped = self.source.without_shaper() if faults else None
+        assign_blame(call, faults, timing_faults(unshaped) if unshaped else None)
+        reason = inconclusive.nothing_to_judge(call) or inconclusive.page_not_heard(call, faults)
+        stalled = (
+            None
+            if reason
+            else stalls.inconclusive_reason(call, faults, self._failing_if if self.replayable else None)
         )
-        assign_blame(call, faults, self._unshaped_faults() if faults else None)
-        reason = self._nothing_to_judge() or self._doubt(faults, stalls)
-        if reason is None and not failing(faults):
-            reason = self._left_open()
-        verdict: Verdict = "inconclusive" if reason else "fail" if failing(faults) else "pass"
-        findings = [_finding(fault) for fault in sorted(faults, key=lambda fault: fault.at_ms)]
-        counters = measures.count(run, call, faults)
+        reason = reason or stalled or (None if failing(faults) else inconclusive.left_open(call))
+        fix = self._fix(faults)
+        explain_underruns(call, faults, unshaped or self._prompt or call, fix)
+        findings = [_finding(fault, settings) for fault in sorted(faults, key=lambda fault: fault.at_ms)]
+        unchecked = list(
+            dict.fromkeys(one for one in (*timing, *self._in_sound) if isinstance(one, Unchecked))
+        )
         return Result(
-            format=FORMAT,
-            verdict=verdict,
-            summary=sentence(settings, findings, counters, reason),
+            format=run.header.format,
+            verdict="inconclusive" if reason else "fail" if failing(faults) else "pass",
+            summary=sentence(call, findings, unchecked, reason),
             run_dir=str(run.dir),
             scenario=settings.scenario,
             agent=settings.agent,
@@ -119,95 +84,65 @@ class Judgement:
             profile=settings.profile,
             seed=settings.seed,
             player=settings.player,
-            build=Builds(call.stamp, run.header.client_build),
-            unobservable=measures.unobservable(call),
-            counters=counters,
-            turns=measures.turn_results(run, call),
+            build=Builds(call.stamp, call.client_build),
+            unobservable=counters.unobservable(call),
+            counters=counters.count(call, faults),
+            turns=counters.turn_results(call),
             findings=findings,
-            other_players=self._other_players(),
-            webrtc=call.player.stats() if isinstance(call.player, JitterBuffer) else None,
-            notes=[record.message for record in run.records if isinstance(record, Note)],
+            other_players=players.other_players(self.source),
+            webrtc=call.rtp_stats,
+            notes=list(call.notes),
             started=run.header.started,
             duration_ms=round(call.end_ms, 1),
             take=settings.take,
             parallel=settings.parallel,
             replay_of=settings.replay_of,
             command=run.header.command,
+            unchecked=unchecked,
+            fix=fix,
+            label=settings.label,
+            shard=settings.shard,
+            retake_of=settings.retake_of,
+            spoiled=stalled is not None,
         )
 
-    def _stalls(self) -> list[Stall]:
-        return rig.stalls_of(self.run.records)
+    @cached_property
+    def _prompt(self) -> HeardCall | None:
+        """What a page received, under a player that starts at once."""
+        return self.source.under_player("immediate") if self.call.page else None
 
-    def _timing_faults(self) -> list[Fault]:
-        return timing_faults(self.call) if self.run.settings.transport != "recording" else []
+    def _in_timing(self) -> list[Found]:
+        call, found = self.call, check_timing(self.call)
+        if call.page:
+            found = page_blame.blame_timing(call, call.page, found, self._prompt)
+            return [*found, *page_checks.check(call)]
+        return found
 
-    def _doubt(self, faults: list[Fault], stalls: list[Stall]) -> str | None:
-        return rig.doubt(self.call, faults, stalls, self.tape, self._faults_on) if self.replayable else None
+    @cached_property
+    def _in_sound(self) -> list[Found]:
+        call, found = self.call, check_sound(self.call)
+        return page_blame.blame_sound(call, call.page, found, self._prompt) if call.page else found
 
-    def _faults_on(self, tape: AgentArrivals) -> list[Fault]:
-        return self.faults_of(Replay(tape, self.run.settings, self.run.profile).run())
+    def _failing_if(self, backlog: Backlog) -> list[Fault]:
+        return failing(self.faults_of(self.direct.without_stalls(backlog)))
 
-    def _unshaped_faults(self) -> list[Fault] | None:
-        if not self.replayable or not self.run.profile.shapes:
-            return None
-        clean = load_profile("clean")
-        settings = self.settings_with(profile=clean)
-        settings.stop_unobservable = self.run.settings.stop_unobservable
-        return timing_faults(Replay(self.tape, settings, clean).run())
-
-    def _nothing_to_judge(self) -> str | None:
-        call, ended = self.call, self.run.ended
-        if ended.outcome != "complete":
-            return ended.message or "the call was broken off"
-        errors = [seen.event.message for seen in call.events if isinstance(seen.event, AgentError)]
-        said = f": {errors[-1][:300]}" if errors else ""
-        if call.closed and len(call.turns) <= 2 and not call.player.played:
-            closed = call.closed.event
-            assert isinstance(closed, Closed)
-            heard_caller = len(call.turns) == 2 and call.closed.arrived_ms > call.turns[1].voiced_to_ms
-            if not heard_caller and (errors or not closed.orderly or not call.ready):
-                return f"the agent closed the connection before the call began ({closed.describe()}){said}"
-        if not call.ready:
-            return f"the agent never finished the `{call.settings.protocol}` handshake{said}"
-        return None
-
-    def _compares_players(self) -> bool:
-        return self.replayable and bool(self.call.player.played)
-
-    def _under(self, player: str) -> Call:
-        return Replay(self.undoubted_tape, self.settings_with(player=player), self.run.profile).run()
-
-    def _left_open(self) -> str | None:
-        """Why a call with no failing fault is still no pass."""
-        if turns := untested(self.call):
-            return (
-                f"line {turns[0].number} was to interrupt, but found nothing playing. Shorten its `interrupt`"
-            )
-        for turn in self.call.turns:
-            if maybe_answered(self.call, turn):
-                return (
-                    f"the agent spoke after calling {turn.open_tools[0]!r} for line {turn.number}, but never showed "
-                    "a result, so the tool may have hung. If a `realtime` relay hides results, set "
-                    "`agent.options: {hidden_results: true}`"
-                )
-        return None
-
-    def _other_players(self) -> list[PlayerResult]:
-        settings = self.run.settings
-        if not self._compares_players():
-            return []
-        others = []
-        for name in ("jitter", *_PLAYERS) if settings.transport == "webrtc" else _PLAYERS:
-            if settings.page or Rule.parse(name) != Rule.parse(settings.player):
-                call = self._under(name)
-                gaps_ms = [gap.duration_ms for gap in gaps_of(call) if gap.kind == "underrun"]
-                waits_ms = [wait_ms for _, wait_ms in waits(call)]
-                typical_ms = round(median(waits_ms), 1) if waits_ms else None
-                others.append(PlayerResult(name, len(gaps_ms), round(sum(gaps_ms) + 0.0, 1), typical_ms))
-        return others
+    def _fix(self, faults: list[Fault]) -> Fix | None:
+        wanted = any(fault.kind == "underrun" and fault.blame != "rig" for fault in faults)
+        return players.smallest_fix(self.source) if wanted and self.replayable else None
 
 
-def _finding(fault: Fault) -> Finding:
+def _finding(fault: Fault, settings: Settings) -> Finding:
     assert fault.severity and fault.blame
     at_ms, duration_ms = round(fault.at_ms + 0.0, 1), round(fault.duration_ms + 0.0, 1)
-    return Finding(fault.kind, fault.severity, at_ms, duration_ms, fault.line, fault.blame, fault.message)
+    message, advice = fault.words(settings)
+    return Finding(
+        fault.kind,
+        fault.severity,
+        at_ms,
+        duration_ms,
+        fault.line,
+        fault.blame,
+        message,
+        advice,
+        fault.cause.name,
+    )

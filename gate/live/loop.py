@@ -14,6 +14,7 @@ from gate.events import Closed, Reference
 from gate.live.session import Session
 from gate.live.shutdown import Interrupt
 from gate.live.stamps import stamp_in
+from gate.live.transports import make_transport
 from gate.live.transports.base import Flood, Incoming, Transport
 from gate.live.transports.http import Http
 from gate.model.records import Ended, Stall
@@ -54,9 +55,12 @@ class LiveCall:
         self._on_tick = on_tick
         self._protocol: Protocol = plan.protocol()
         self._session = self.session_kind(plan, self._protocol, writer)
-        self._transport = _transport(plan)
+        self._transport = self._make_transport()
         self._zero_s = self._awake_ms = 0.0
         self._heard = 0  # messages so far
+
+    def _make_transport(self) -> Transport:
+        return make_transport(self._plan)
 
     def place(self) -> None:
         # In a thread of its own, because the caller may be running an event loop already.
@@ -180,16 +184,6 @@ class LiveCall:
         if self._session.over:
             return Ended(self._session.call.end_ms)
         return Ended(now_ms, "interrupted", self._interrupt.reason) if self._interrupt.reason else None
-
-
-def _transport(plan: Plan) -> Transport:
-    if plan.settings.transport == "webrtc":
-        from gate.live.transports.webrtc import WebRtc
-
-        return WebRtc(plan.scenario.agent.ice_servers)
-    from gate.live.transports.websocket import WebSocket
-
-    return WebSocket()
 
 
 @contextlib.contextmanager

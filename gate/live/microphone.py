@@ -26,7 +26,7 @@ class Microphone:
 
     def frame(self, rate: int) -> Samples:
         if self._track is None or self._track.rate != rate:
-            self._track = CallerTrack(self._call, lambda number: self._lines[number - 1], rate)
+            self._track = CallerTrack(self._call.turns, lambda number: self._lines[number - 1], rate)
             self._track.pull(self.until_ms)
             self._room = None
         self.until_ms += FRAME_MS

@@ -21,7 +21,7 @@ from gate.live.microphone import Microphone
 from gate.live.stamps import stamp_in
 from gate.live.uplink import Uplink, wire_bytes
 from gate.model import ceilings
-from gate.model.records import Ended, LineStarted, Received, Record, Sent, Tick
+from gate.model.records import Ended, LineStarted, Received, Record, Sent, Tick, TurnEnded
 from gate.model.wire import FRAME_MS, Message, Packet, Sound
 from gate.protocols import Output, Protocol, ToolRequest
 from gate.store.agent_audio import Ingest
@@ -56,7 +56,7 @@ class Session:
         self._lines_started = 0
         self._deaf = False  # nothing more is taken from the agent
         self._encoder = None
-        if settings.transport == "webrtc":
+        if settings.media.rtp:
             from player.opus import OpusEncoder
 
             self._encoder = OpusEncoder()
@@ -74,7 +74,11 @@ class Session:
     def loudspeaker(self) -> NullDevice | None:
         """A new track of what the caller hears. None until the agent's audio has given it a rate."""
         rate = self._ingest.rate
-        return agent_track(self.call, self._writer.read_audio, rate) if rate else None
+        return (
+            agent_track(self.call.player.played, self.call.settings.media, self._writer.read_audio, rate)
+            if rate
+            else None
+        )
 
     def open(self, now_ms: float, stamp: str | None) -> None:
         self._now_ms = now_ms
@@ -132,6 +136,8 @@ class Session:
         """Returns the last messages for the agent, which wait for no shaper."""
         self.call.stop(end.at_ms)
         self._note_lines()
+        if self.call.turns[-1].outcome != "open":
+            self.record(TurnEnded.of(self.call.turns[-1]))
         while self._in_flight:  # never heard, but a replay on a quicker network would hear them
             self._deliver()
         self._protocol.outbox.clear()
@@ -237,6 +243,7 @@ class Session:
     def _note_lines(self) -> None:
         for turn in self.call.turns[self._lines_started + 1 :]:
             self._lines_started = turn.number
+            self.record(TurnEnded.of(self.call.turns[turn.number - 1]))
             self.record(LineStarted(turn.start_ms, turn.number))
             # The verdict is made from the timeline, so the live call needs only its recent past.
             self.call.player.forget(self.call.turns[max(0, turn.number - 3)].start_ms - FORGET_MS)

@@ -44,7 +44,10 @@ class Speaker:
         if self._caller is None:
             # A line is known only once it is released, so the caller sounds that much late.
             self._caller = CallerTrack(
-                session.call, lambda number: (self._lines[number - 1], feed.rate), feed.rate, self.latency_ms
+                session.call.turns,
+                lambda number: (self._lines[number - 1], feed.rate),
+                feed.rate,
+                self.latency_ms,
             )
         if self._agent is None and (track := session.loudspeaker()):
             track.pull(self._until_ms)

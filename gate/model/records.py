@@ -1,13 +1,15 @@
 """`timeline.jsonl`: the only evidence. One header line, then a record a line, appended as the call goes."""
 
+from math import inf
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from gate.events import Audio, Event
 from gate.model.settings import Ms, Settings
+from gate.model.turns import Outcome, Turn
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Record(Struct, tag_field="type", omit_defaults=True):
@@ -15,6 +17,8 @@ class _Record(Struct, tag_field="type", omit_defaults=True):
 
 
 class Header(_Record, tag="header"):
+    """The first line of a timeline."""
+
     format: int
     started: str  # ISO 8601, UTC
     client_build: str
@@ -43,9 +47,26 @@ class Sent(_Record, tag="sent"):
 
 
 class LineStarted(_Record, tag="line"):
+    """The caller began a line."""
+
     at_ms: Ms
     line: int
-    pinned: bool = False  # a replay put this interruption here, whatever was playing
+    pinned: bool = False  # in format 1: a replay put this interruption here, whatever was playing
+
+
+class TurnEnded(_Record, tag="turn_end"):
+    """The caller stopped waiting for the reply to a line. Line 0 is the greeting."""
+
+    at_ms: Ms
+    line: int
+    outcome: Outcome
+    met: dict[str, float | None]  # when each completion condition came true, or null
+
+    @classmethod
+    def of(cls, turn: Turn) -> "TurnEnded":
+        """Make the record of a turn that is over."""
+        met = {name: None if at_ms == inf else max(0.0, at_ms) for name, at_ms in turn.met.items()}
+        return cls(turn.end_ms, turn.number, turn.outcome, met)
 
 
 class LineDelivered(_Record, tag="line_delivered"):
@@ -119,6 +140,8 @@ class RtcStats(_Record, tag="rtc_stats"):
 
 
 class PageStamp(_Record, tag="page_stamp"):
+    """The build that a page showed."""
+
     at_ms: Ms
     build: str | None
     stale: bool  # compared before secrets were blanked
@@ -132,6 +155,8 @@ class PageError(_Record, tag="page_error"):
 
 
 class Ended(_Record, tag="end"):
+    """The last line of a timeline."""
+
     at_ms: Ms
     # Anything but `complete` makes the run inconclusive.
     outcome: Literal["complete", "interrupted", "unreachable", "rig", "silent"] = "complete"
@@ -139,4 +164,4 @@ class Ended(_Record, tag="end"):
 
 
 _PageRecord = Tapped | Sounded | Slip | LineSpoken | RtcStats | PageStamp | PageError
-Record = Received | Sent | LineStarted | LineDelivered | Stall | Tick | Note | Ended | _PageRecord
+Record = Received | Sent | LineStarted | TurnEnded | LineDelivered | Stall | Tick | Note | Ended | _PageRecord

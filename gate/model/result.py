@@ -1,19 +1,23 @@
 """`result.json`: the verdict on one call, with its counters and findings."""
 
-from collections import Counter
+from collections.abc import Sequence
 from statistics import median
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from gate.model.findings import Blame, Severity
+from gate.model.findings import Blame, Unchecked
+from gate.model.kinds import KINDS, Severity
+from gate.model.settings import Shard
 from gate.model.wording import counted, printable, span
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
 class Finding(Struct, frozen=True):
+    """One thing that went wrong in a call."""
+
     kind: str
     severity: Severity
     at_ms: float
@@ -21,9 +25,13 @@ class Finding(Struct, frozen=True):
     line: int  # 0 is the greeting
     blame: Blame
     message: str
+    advice: str = ""  # the likeliest cause and the next step
+    cause: str = ""  # a short name, which findings with the same advice share
 
 
 class Counters(Struct, frozen=True):
+    """The totals of a call."""
+
     underruns: int
     underrun_ms: float
     overlapping_chunks: int
@@ -36,6 +44,7 @@ class Counters(Struct, frozen=True):
     unheard_at_close_ms: float
     profile_stalls: int
     stalls_in_speech: int
+    margin_ms: float | None = None  # the least audio left in the buffer; negative where it ran empty
 
 
 class TurnResult(Struct, frozen=True):
@@ -57,6 +66,9 @@ class TurnResult(Struct, frozen=True):
     agent_ms: float | None = None
     network_ms: float | None = None
     buffer_ms: float | None = None
+    margin_ms: float | None = None
+    speech_ms: float | None = None  # the length of the voice in reply
+    level_db: float | None = None  # and its active level
 
 
 class PlayerResult(Struct, frozen=True):
@@ -68,12 +80,23 @@ class PlayerResult(Struct, frozen=True):
     voice_to_voice_ms: float | None  # the median
 
 
+class Fix(Struct, frozen=True):
+    """The smallest player under which the call has no underrun."""
+
+    player: str
+    added_ms: float  # to the median voice-to-voice
+
+
 class Builds(Struct, frozen=True):
+    """Which builds took part in the call."""
+
     agent: str | None
     client: str
 
 
 class Result(Struct, frozen=True, kw_only=True):
+    """The verdict on one call, with all that was measured."""
+
     format: int
     verdict: Verdict
     summary: str  # the verdict in one sentence
@@ -98,9 +121,16 @@ class Result(Struct, frozen=True, kw_only=True):
     parallel: int
     replay_of: str | None
     command: str
+    unchecked: list[Unchecked] = []
+    fix: Fix | None = None
+    label: str | None = None
+    shard: Shard | None = None
+    retake_of: str | None = None
+    spoiled: bool = False  # it is inconclusive only because the test machine stalled
 
     @property
     def passed(self) -> bool:
+        """Whether the verdict is `pass`."""
         return self.verdict == "pass"
 
     def __str__(self) -> str:
@@ -108,10 +138,12 @@ class Result(Struct, frozen=True, kw_only=True):
         return "\n".join(closing_lines(self))
 
     def to_json(self) -> str:
+        """Write the result as `--json` prints it."""
         return msgspec.json.encode(self).decode()
 
 
 def exit_code(results: list[Result]) -> int:
+    """Choose the exit code: a fail outranks an inconclusive call."""
     verdicts = {result.verdict for result in results}
     return 1 if "fail" in verdicts else 0 if verdicts == {"pass"} else 3
 
@@ -124,7 +156,26 @@ WHOSE = {
     "rig": "the test machine's fault",
     "unknown": "fault unknown, since the uplink broke up the caller's line",
 }
-_MOST_OF_A_KIND = 4
+_SHOWN_OF_A_GROUP = 3
+
+
+def grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
+    """Group the findings by kind and cause. The worst group comes first, and so does the worst in each group.
+
+    Everything that shows findings numbers these groups from 1.
+    """
+    groups: dict[tuple[str, ...], list[Finding]] = {}
+    for finding in sorted(findings, key=lambda finding: -finding.duration_ms):
+        groups.setdefault((finding.severity, finding.kind, finding.cause, finding.blame), []).append(finding)
+    ranks = {kind: rank for rank, kind in enumerate(KINDS)}
+    return sorted(
+        groups.values(),
+        key=lambda group: (
+            group[0].severity,
+            ranks.get(group[0].kind, len(ranks)),
+            -sum(finding.duration_ms for finding in group),
+        ),
+    )
 
 
 def typical_wait_ms(result: Result) -> float | None:
@@ -136,15 +187,18 @@ def typical_wait_ms(result: Result) -> float | None:
 def closing_lines(result: Result) -> list[str]:
     """The closing summary. The first line starts with the verdict. Each is safe to print."""
     lines = [f"{result.verdict.upper()}  {result.summary}"]
-    shown = Counter[str]()
-    for number, finding in sorted(enumerate(result.findings, 1), key=lambda pair: pair[1].severity):
-        shown[finding.kind] += 1
-        if shown[finding.kind] <= _MOST_OF_A_KIND:
-            label = f"{finding.severity} {finding.kind} [{finding.blame}]"
-            lines.append(f"  {number:>2}. {label}: {finding.message}")
-    lines += [
-        f"      and {n - _MOST_OF_A_KIND} more of {kind}" for kind, n in shown.items() if n > _MOST_OF_A_KIND
-    ]
+    for number, (worst, *others) in enumerate(grouped(result.findings), 1):
+        lines.append(f"  {number:>2}. {worst.severity} {worst.kind} [{worst.blame}]: {worst.message}")
+        lines += [f"      {finding.message}" for finding in others[: _SHOWN_OF_A_GROUP - 1]]
+        if len(others) >= _SHOWN_OF_A_GROUP:
+            lines.append(f"      and {len(others) + 1 - _SHOWN_OF_A_GROUP} more")
+        if worst.advice:
+            lines.append(f"      Advice: {worst.advice}")
+    if fix := result.fix:
+        lines.append(
+            f"  {'fix':<10}player {fix.player} has no underrun here, and adds {span(fix.added_ms)} of waiting"
+        )
+    lines += [f"  unchecked {one.what}: {one.why}" for one in result.unchecked]
     lines += [f"  {name:<10}{text}" for name, text in _facts(result) if text]
     return [printable(line) for line in lines]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from player.completion import BLIND_QUIET_MS, CONDITIONS, QUIET_MS
+from player.completion import CONDITIONS
 
 DAY_MS = 86_400_000
 Ms = Annotated[float, Meta(ge=0, le=DAY_MS)]
@@ -28,6 +28,8 @@ class Line(Struct, omit_defaults=True):
 
 
 class Limits(Struct, omit_defaults=True):
+    """The scenario's `limits`."""
+
     voice_to_voice_ms: Ms | None = None
     answer_ms: Ms | None = None
     stop_ms: Ms = 1000.0
@@ -40,6 +42,8 @@ PAUSE_MS = 2000.0
 
 
 class Echo(Struct):
+    """How much of the agent's voice gets back into the caller's microphone."""
+
     level_db: float
     delay_ms: Ms
 
@@ -59,12 +63,43 @@ class Page(Struct):
     expected_build: str | None = None
 
 
+class Shard(Struct, frozen=True):
+    """Which share of a command's calls this one belongs to."""
+
+    index: int  # from 1
+    count: int
+    calls: int  # in all shards together
+
+
+class Media(Struct, frozen=True):
+    """How a call's audio travelled and who played it. Code asks this, and never the transport's name."""
+
+    rtp: bool = False  # audio comes as numbered packets, and not as a stream
+    events_apart: bool = False  # events and audio travel separately, so either may come first
+    played_by: Literal["gate", "page", "unknown"] = "gate"
+    has_caller: bool = True  # the caller's side is known
+
+
+# By transport.
+MEDIA = {
+    "websocket": Media(),
+    "webrtc": Media(rtp=True, events_apart=True),
+    "livekit": Media(rtp=True, events_apart=True),
+    "sip": Media(rtp=True, events_apart=True),
+    "browser": Media(played_by="page"),
+    "recording": Media(played_by="unknown", has_caller=False),
+}
+
+
 class Settings(Struct, kw_only=True):
+    """How a call was set up. A default is what a run means that was saved before the field existed."""
+
     scenario: str = "call"
     agent: str = ""  # its address, with secrets blanked
     reference: bool = False  # the agent is our own
     protocol: str = "realtime"
-    transport: Literal["websocket", "webrtc", "browser", "recording"] = "websocket"
+    transport: str = "websocket"
+    media: Media = Media()
     signals: list[str] = []
     handshake: bool = False  # nothing may be said before a Ready event
     wire_bps: tuple[float, float] = (0.0, 0.0)  # what its audio needs, down and up
@@ -74,6 +109,8 @@ class Settings(Struct, kw_only=True):
     seed: int = 0
     player: str = "content"
     completion: list[str] = field(default_factory=lambda: list(CONDITIONS))
+    quiet_ms: Ms = 1200.0  # the quiet window
+    blind_quiet_ms: Ms = 3000.0  # the quiet window where tools cannot be seen
     device: str = "null"
     latency_ms: Ms = 0.0  # of the output device
     greeting: Greeting = "optional"
@@ -89,9 +126,8 @@ class Settings(Struct, kw_only=True):
     parallel: int = 1
     take: int = 1
     replay_of: str | None = None
+    label: str | None = None  # names the release
+    shard: Shard | None = None
+    retake_of: str | None = None  # the folder of the spoiled take that this call replaces
     # A replay under other settings cannot say when the agent would have stopped for an interruption.
     stop_unobservable: bool = False
-
-
-def default_quiet_ms(signals: set[str]) -> float:
-    return QUIET_MS if "tools" in signals else BLIND_QUIET_MS

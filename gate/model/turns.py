@@ -1,5 +1,7 @@
 """The parts of a call that the engine fills in and the checks read: turns, tools and received events."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
@@ -36,11 +38,29 @@ class Turn:
 
     @property
     def unmet(self) -> list[str]:
+        """The completion conditions that did not hold when the turn ended."""
         return [name for name, at_ms in self.met.items() if at_ms > self.end_ms or at_ms == inf]
+
+
+def turn_at(turns: Sequence[Turn], at_ms: float) -> Turn:
+    """Find the turn that was under way at a time."""
+    return turns[max(0, bisect_right(turns, at_ms, key=lambda turn: turn.start_ms) - 1)]
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """When and how a turn of a saved call ended. Format 1 saved only the time."""
+
+    at_ms: float
+    outcome: Outcome | None = None
+    met: dict[str, float] | None = None
+    last: bool = False  # no line followed
 
 
 @dataclass(slots=True)
 class Tool:
+    """One call of a tool."""
+
     name: str
     start_ms: float
     end_ms: float = inf

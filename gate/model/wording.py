@@ -8,16 +8,23 @@ def clock(at_ms: float) -> str:
 
 
 def span(duration_ms: float) -> str:
+    """Write a length of time, as 840 ms or 1.5 s."""
     if abs(duration_ms) < 999.5:
-        return f"{duration_ms:.0f} ms" if abs(duration_ms) >= 0.95 else f"{duration_ms:.1f} ms"
+        return (
+            f"{duration_ms:.0f} ms"
+            if abs(duration_ms) >= 0.95 or not duration_ms
+            else f"{duration_ms:.1f} ms"
+        )
     return f"{duration_ms / 1000:.2f}".rstrip("0").rstrip(".") + " s"
 
 
 def counted(number: int, noun: str) -> str:
+    """Write a number with its noun, as 1 line or 2 lines."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def reply_to(line: int) -> str:
+    """Name the reply to a line. Line 0 is the greeting."""
     return f"the reply to line {line}" if line else "the greeting"
 
 

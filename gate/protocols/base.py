@@ -152,6 +152,15 @@ class Protocol(ABC):
         It may raise Unreachable, and the user is then warned that the call may still be open.
         """
 
+    @classmethod
+    def transport(cls, url: str) -> str:
+        """Name the transport that reaches this address: a key of `MEDIA`. May raise ValueError."""
+        if not cls.uses_webrtc(url):
+            return "websocket"
+        if cls.data_channel is None:
+            raise ValueError("does not run over WebRTC. Give a ws:// or wss:// address")
+        return "webrtc"
+
     async def locate(self, address: Address, post: Post) -> Address:
         """Where to open the WebSocket, for protocols that must ask first. May raise Unreachable."""
         return address

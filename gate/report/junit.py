@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree as xml
 
-from gate.config.plan import Plan
 from gate.model.errors import InputError
 from gate.model.result import Result
+from gate.model.settings import Settings
 from gate.model.wording import printable
 
 
-def write_junit(path: Path, results: Sequence[Result], planned: Sequence[Plan] = ()) -> None:
+def write_junit(path: Path, results: Sequence[Result], planned: Sequence[Settings] = ()) -> None:
     """Planned calls with no result yet stand as errors, so that a killed gate never leaves a green file."""
     suite = xml.Element("testsuite", name="playgate")
     names = Counter[tuple[str, str]]()
@@ -32,7 +32,7 @@ def write_junit(path: Path, results: Sequence[Result], planned: Sequence[Plan] =
             xml.SubElement(element, tag, message=printable(result.summary), type=kind).text = details
         xml.SubElement(element, "system-out").text = details
     done = Counter((result.scenario, result.profile, result.seed) for result in results)
-    for settings in (plan.settings for plan in planned):
+    for settings in planned:
         key = (settings.scenario, settings.profile, settings.seed)
         done[key] -= 1
         if done[key] < 0:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gate.call.engine import Call
 from gate.events import Audio
 from gate.judge.verdict import Judgement
+from gate.model.heard import HeardCall
 from gate.model.records import Received, Stall
 from gate.report.sound import silences
 from gate.store.folder import HEARD
@@ -31,9 +31,9 @@ class Utterance:
     cut: bool = False
 
 
-def transcript(call: Call) -> list[Utterance]:
+def transcript(call: HeardCall) -> list[Utterance]:
     """What was heard, in order. A reply that never reached the ear is left to the event list."""
-    if call.settings.transport == "recording":
+    if not call.media.has_caller:
         return []
     said = [
         Utterance(turn.voiced_from_ms, turn.voiced_to_ms, "caller", f"Line {turn.number}", turn.line.text)
@@ -49,30 +49,26 @@ def transcript(call: Call) -> list[Utterance]:
             " ".join(reply.text.split()),
             reply.cancelled,
         )
-        for reply in call.replies.all
+        for reply in call.replies
         if reply.first_heard_ms < call.end_ms
     ]
     return sorted(said, key=lambda utterance: utterance.at_ms)
 
 
 def spans(judgement: Judgement) -> dict[str, Any]:
-    run, call, said = judgement.run, judgement.call, transcript(judgement.call)
+    call, said = judgement.call, transcript(judgement.call)
     end_ms = call.end_ms
     return {
         "agentWords": [(u.at_ms, u.end_ms, u.text[:400] or u.who) for u in said if u.side == "agent"],
         "callerWords": [(u.at_ms, u.end_ms, u.text[:400] or u.who) for u in said if u.side == "caller"],
-        "tools": [
-            (tool.start_ms, min(tool.end_ms, end_ms), tool.name or "tool") for tool in call.tools.values()
-        ],
-        "stalls": [
-            (*stall, "network stall") for stall in run.profile.stalls("down", run.settings.seed, end_ms)
-        ],
+        "tools": [(tool.start_ms, min(tool.end_ms, end_ms), tool.name or "tool") for tool in call.tools],
+        "stalls": [(*stall, "network stall") for stall in call.link_stalls],
         "freezes": [
             (stall.at_ms, stall.at_ms + stall.duration_ms, "the gate itself stalled")
-            for stall in run.records
+            for stall in call.records
             if isinstance(stall, Stall)
         ],
-        "concealed": [(p.start_ms, p.end_ms, "concealed") for p in call.player.played if p.concealed],
+        "concealed": [(p.start_ms, p.end_ms, "concealed") for p in call.played if p.concealed],
         "conditions": sorted(_conditions(call)),
         "findings": [
             (finding.at_ms, finding.at_ms + finding.duration_ms, finding.kind, finding.severity)
@@ -81,7 +77,7 @@ def spans(judgement: Judgement) -> dict[str, Any]:
     }
 
 
-def _conditions(call: Call) -> Iterator[tuple[float, str, bool]]:
+def _conditions(call: HeardCall) -> Iterator[tuple[float, str, bool]]:
     """When each came true. One that never did stands at its turn's end, unless it was not waited for."""
     for turn in call.turns:
         end_ms = min(turn.end_ms, call.end_ms)
@@ -110,7 +106,7 @@ def gaps(judgement: Judgement) -> list[tuple[float, float]]:
 
 
 def _chunks(judgement: Judgement) -> Iterator[tuple[Received, Audio]]:
-    return ((r, event) for r in judgement.run.received for event in r.events if isinstance(event, Audio))
+    return ((r, event) for r in judgement.call.received for event in r.events if isinstance(event, Audio))
 
 
 def _table(rows: Iterator[tuple[float, float, float]]) -> NDArray[np.float64]:
@@ -129,8 +125,8 @@ def arrivals(judgement: Judgement) -> NDArray[np.float64]:
 def depth_ms(judgement: Judgement) -> NDArray[np.float64]:
     """How much audio had arrived and was not yet heard, every `DEPTH_MS`."""
     call = judgement.call
-    rtp = call.settings.transport == "webrtc"
-    played = [p for p in call.player.played if p.chunk.payload or not rtp]  # less what the buffer made up
+    rtp = call.media.rtp
+    played = [p for p in call.played if p.chunk.payload or not rtp]  # less what the buffer made up
     times_ms = np.arange(0, call.end_ms, DEPTH_MS)
     rows = _table((p.arrived_ms, p.start_ms, p.end_ms) for p in played)
     lengths_ms = rows[:, 2] - rows[:, 1]
@@ -152,11 +148,11 @@ def depth_ms(judgement: Judgement) -> NDArray[np.float64]:
 def _unplayed(judgement: Judgement) -> NDArray[np.float64]:
     """Steps of depth for audio that waited in the queue until a clear or the end of the call."""
     call = judgement.call
-    cuts = call.clears if call.settings.transport == "websocket" else []
-    waiting = {id(chunk) for chunk, _ in call.player.waiting()}
+    cuts = [] if call.media.events_apart else call.clears
+    waiting = {id(chunk) for chunk in call.unplayed}
     steps = []
     if cuts or waiting:
-        heard_ms = {id(p.chunk): p.end_ms - p.start_ms for p in call.player.played}
+        heard_ms = {id(p.chunk): p.end_ms - p.start_ms for p in call.played}
         for record, chunk in _chunks(judgement):
             if (left_ms := chunk.duration_ms - heard_ms.get(id(chunk), 0.0)) < 0.01:
                 continue

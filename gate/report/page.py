@@ -28,7 +28,7 @@ def write_page(judgement: Judgement, path: Path) -> None:
             _SCRIPTS,
             result=judgement.result,
             settings=run.settings,
-            is_call=run.settings.transport != "recording",
+            is_call=run.settings.media.has_caller,
             limit_ms=run.settings.limits.voice_to_voice_ms,
             transcript=lanes.transcript(call),
             gaps=gaps,
@@ -43,7 +43,7 @@ def write_page(judgement: Judgement, path: Path) -> None:
 def _blocks(judgement: Judgement, gaps: list[tuple[float, float]]) -> Iterator[tuple[str, str]]:
     """The data that the scripts read, by name. Each is made as it is written, and then let go."""
     run = judgement.run
-    is_call = run.settings.transport != "recording"
+    is_call = run.settings.media.has_caller
     layout = {
         "endMs": judgement.call.end_ms,
         "isCall": is_call,

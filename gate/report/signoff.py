@@ -18,7 +18,6 @@ from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
 from gate.model.records import FORMAT
 from gate.model.result import Builds
-from gate.report.files import heard_blocks, heard_rate
 from gate.store.folder import AGENT_AUDIO, HEARD, TAP, TIMELINE, Run, line_file, replacing
 
 MAX_FIELD_CHARS = 10_000
@@ -140,9 +139,9 @@ def is_own_recording(judgement: Judgement) -> bool:
     """Whether heard.wav is what the evidence sounds like, even if another machine rendered it."""
     try:
         with soundfile.SoundFile(judgement.run.file(HEARD)) as file:
-            if (file.format, file.channels, file.samplerate) != ("WAV", 2, heard_rate(judgement)):
+            if (file.format, file.channels, file.samplerate) != ("WAV", 2, judgement.source.rate):
                 return False
-            for block in heard_blocks(judgement):
+            for block in judgement.source.blocks():
                 ours, theirs = block.astype(np.float64), file.read(len(block), "int16")
                 if theirs.shape != ours.shape:
                     return False
@@ -158,7 +157,7 @@ def not_live(judgement: Judgement) -> str | None:
     settings = judgement.run.settings
     if settings.replay_of is not None:
         return "it is a replay, not a live call"
-    if settings.transport == "recording":
+    if settings.media.played_by == "unknown":
         return "it is a recording, not a live call"
     return "it called the reference agent" if _called_reference(judgement) else None
 

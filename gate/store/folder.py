@@ -263,11 +263,11 @@ def open_run(path: Path | str) -> Run:
     header, records = timeline.read(_plain_file(folder / TIMELINE))
     run = Run(folder, header, records)
     try:
-        if run.settings.transport != "browser":
+        if run.settings.media.played_by != "page":
             Rule.parse(run.settings.player)
     except ValueError as error:
         raise InputError(f"{folder / TIMELINE}, line 1: {error}") from None
-    rtp = run.settings.transport == "webrtc"
+    rtp = run.settings.media.rtp
     chunks = [event for message in run.received for event in message.events if type(event) is Audio]
     tapped = [record.audio for record in records if type(record) is Tapped]
     for chunk in (*chunks, *tapped):

@@ -9,7 +9,7 @@ import msgspec
 
 from gate.model.errors import InputError
 from gate.model.records import FORMAT, Header, Record
-from gate.model.settings import Settings
+from gate.model.settings import MEDIA, Settings
 from gate.store.builds import client_build
 
 MAX_LINE_BYTES = 64 << 20
@@ -56,8 +56,11 @@ def _header(path: Path, line: bytes) -> Header:
                 f"{path}: this run has format {version}, and this playgate reads up to format {FORMAT}. "
                 "Upgrade playgate to open it"
             )
-        return msgspec.convert(fields, Header)
-    except (ValueError, RecursionError) as error:
+        header = msgspec.convert(fields, Header)
+        if header.format == 1:
+            header.settings.media = MEDIA[header.settings.transport]
+        return header
+    except (ValueError, KeyError, RecursionError) as error:
         raise InputError(f"{path}, line 1: this is not the header of a playgate run ({error})") from None
 
 

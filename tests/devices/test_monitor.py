@@ -9,7 +9,6 @@ import pytest
 from gate.config.plan import make_plans
 from gate.live import speaker as monitor
 from gate.live.session import Session
-from gate.report.files import heard_blocks, heard_rate
 from player.codecs import resample
 from tests.harness import line, virtual_call
 
@@ -46,8 +45,8 @@ def call_aloud(monkeypatch, folder, scenario, rate, glitch_ms=np.inf, **override
 def mix_of(judgement, rate):
     """The recording, with the caller one latency late."""
     with contextlib.closing(judgement.run):
-        heard = np.concatenate(list(heard_blocks(judgement)))
-    agent, caller = (resample(side, heard_rate(judgement), rate).astype(int) for side in heard.T)
+        heard = np.concatenate(list(judgement.source.blocks()))
+    agent, caller = (resample(side, judgement.source.rate, rate).astype(int) for side in heard.T)
     late = round(LATENCY_MS * rate / 1000)
     agent[late:] += caller[:-late]
     return agent.clip(-32768, 32767)
@@ -56,8 +55,8 @@ def mix_of(judgement, rate):
 def test_the_card_gets_the_recordings_own_samples_through_gaps_and_a_clear(monkeypatch, tmp_path, stutter):
     scenario = {**stutter, "lines": [line(1), line(2), line(8, interrupt="300ms")]}
     judgement, given, leads_ms = call_aloud(monkeypatch, tmp_path, scenario, 24_000)
-    assert judgement.call.player.cleared_ms > 0
-    assert len(judgement.call.player.breaks) >= 2
+    assert judgement.call.clears
+    assert len(judgement.call.replies) >= 2
     expected = mix_of(judgement, 24_000)
     assert np.array_equal(given[: len(expected)], expected)
     assert leads_ms == pytest.approx([LATENCY_MS] * len(leads_ms), abs=0.1)
@@ -67,7 +66,7 @@ def test_a_phone_call_is_converted_without_seams_or_delay(monkeypatch, tmp_path,
     judgement, given, leads_ms = call_aloud(monkeypatch, tmp_path, stutter, 44_100, 3000, protocol="twilio")
     (note,) = judgement.result.notes
     assert "fell behind its output device, first at 0:03.0" in note
-    reply = round(judgement.call.replies.all[-1].first_heard_ms * 44.1)
+    reply = round(judgement.call.replies[-1].first_heard_ms * 44.1)
     expected = mix_of(judgement, 44_100)[reply:].astype(float)
     assert np.sum((given[reply:][: len(expected)] - expected) ** 2) < 0.003 * np.sum(expected**2)
     assert min(leads_ms) > LATENCY_MS - 3

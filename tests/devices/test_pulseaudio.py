@@ -10,7 +10,7 @@ import pytest
 import soundfile
 import soxr
 
-from gate.judge.stalls import stalls_of
+from gate.evidence.stalls import joined_stalls
 from gate.store.folder import open_run
 from player.sound_card import CUSHION_MS
 from tests.devices.pulse import RATE, running, sealed_environment, wait_for
@@ -68,7 +68,7 @@ def time_zero_s(gate, folder):
 def left_behind(run, size):
     """The samples that a stall of this machine kept from the device, with time for its clock to settle."""
     spoiled = np.zeros(size, bool)
-    for stall in stalls_of(run.records):
+    for stall in joined_stalls(run.records):
         if stall.duration_ms > CUSHION_MS - 10:
             end_ms = stall.at_ms + stall.duration_ms + run.settings.latency_ms + 250
             spoiled[round(stall.at_ms * PER_MS) : round(end_ms * PER_MS)] = True

@@ -1,6 +1,6 @@
 """Calls through the command line, as the interop tests place them."""
 
-from tests.harness import EXAMPLE_LINES, despite_stalls, playgate, write_scenario
+from tests.harness import EXAMPLE_LINES, place, write_scenario
 
 QUESTION = {"audio": str(EXAMPLE_LINES / "follow-up.flac")}
 INTERRUPTION = {"audio": str(EXAMPLE_LINES / "interrupt.flac"), "interrupt": "1s"}
@@ -10,9 +10,9 @@ def call(folder, url, protocol, lines, *, verdict, greeting="required", **keys):
     """The result of a call that must end with this verdict."""
     agent = {"url": url, "protocol": protocol}
     scenario = write_scenario(folder, agent=agent, lines=lines, greeting=greeting, timeout="10s", **keys)
-    done = playgate("run", scenario, "--json", "--out", folder / "runs")
-    (result,) = map(despite_stalls, done.results)
-    code = 3 if "stalled" in result else {"pass": 0, "fail": 1}[verdict]
+    done = place(scenario, "--out", folder / "runs")
+    (result,) = done.results
+    code = {"pass": 0, "fail": 1}[verdict]
     assert (result["verdict"], done.returncode) == (verdict, code), done.stderr
     return result
 

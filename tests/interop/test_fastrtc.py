@@ -13,6 +13,6 @@ def test_it_talks_on_when_interrupted(tmp_path):
     with served("fastrtc", tmp_path) as bot:
         result = call(tmp_path, f"ws://{bot}/telephone/handler", "twilio", [INTERRUPTION], verdict="fail")
     (finding,) = (finding for finding in result["findings"] if finding["kind"] == "slow_stop")
-    assert (finding["severity"], finding["blame"]) == ("fail", "rig" if "stalled" in result else "agent")
+    assert (finding["severity"], finding["blame"]) == ("fail", "agent")
     assert finding["duration_ms"] > 3000
     assert "underrun" not in kinds(result)

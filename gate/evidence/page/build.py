@@ -1,19 +1,19 @@
 """The saved call of a page, with the tap laid out as a player's schedule, so that the usual checks apply."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass, field
 from math import inf
 
 import numpy as np
 
 from gate.call.page import PageCall
+from gate.events import Audio
 from gate.evidence.page import align
-from gate.evidence.page.deliveries import Deliveries
-from gate.evidence.page.silences import Hole, Piece, digital_silences, find_holes, matchable, speech_pieces
-from gate.model.page import PER_MS
-from gate.model.records import LineDelivered, LineSpoken, Received, Tapped
+from gate.evidence.page.silences import digital_silences, find_holes, matchable, speech_pieces
+from gate.evidence.saved_turns import finish, saved_endings
+from gate.model.page import PER_MS, Deliveries, Delivery, PagePlayback, Piece
+from gate.model.records import LineSpoken, Received, Tapped
 from gate.store.folder import Run, Wav
-from player.chunks import Chunk, Reply
+from player.chunks import Chunk, Played, Reply
 from player.verbatim import Verbatim
 
 # Sound this near to a reply's speech belongs to that reply.
@@ -21,78 +21,68 @@ _NEAR_MS = 300.0
 _SILENT = 100.0  # -50 dBFS
 
 
-@dataclass
-class Heard:
-    call: PageCall
-    deliveries: Deliveries
-    tapped: list[Tapped]
-    pieces: list[Piece] = field(default_factory=list)
-    owners: list[Reply | None] = field(default_factory=list)  # of the pieces
-    holes: list[Hole] = field(default_factory=list)
-
-    def late_ms(self, at_ms: float) -> float:
-        """How much later than the tap has it a moment really was."""
-        index = bisect_right(self.tapped, at_ms * PER_MS, key=lambda record: record.audio.offset)
-        return max(0.0, *(record.late_ms for record in self.tapped[max(0, index - 1) : index + 10]), 0.0)
-
-    def hole_at(self, at_ms: float) -> Hole | None:
-        index = bisect_left(self.holes, at_ms - 0.1, key=lambda hole: hole.start_ms)
-        return self.holes[index] if index < len(self.holes) else None
-
-
-def hear(run: Run, tap: Wav | None) -> Heard:
-    call = _as_lived(run)
+def hear(run: Run) -> tuple[PageCall, PagePlayback]:
+    """Run the page's call as it was saved, and put what the tap holds in the place of its player."""
+    call, tap = _as_saved(run), run.tap
     tapped = [record for record in run.records if isinstance(record, Tapped)]
-    heard = Heard(call, Deliveries(run, call), tapped)
+    page = PagePlayback(call.by_sound, _deliveries(run, call), tapped)
     if tap is not None:
         # After a kill, the timeline may know of more than the file holds.
-        heard.tapped = [r for r in tapped if r.audio.offset + r.audio.duration_ms * PER_MS < tap.length + 1]
+        page.tapped = [r for r in tapped if r.audio.offset + r.audio.duration_ms * PER_MS < tap.length + 1]
         silences = digital_silences(tap)
-        heard.pieces = speech_pieces(heard.tapped, silences)
-        if run.audio and heard.deliveries.all:
-            _match(heard, tap, run.audio)
-        heard.holes = find_holes(tap, silences, heard.pieces, lambda a, b: _silent(run.audio, a, b))
-        heard.owners = _owners(heard)
-    call.player = _schedule(heard)
-    return heard
+        page.pieces = speech_pieces(page.tapped, silences)
+        if run.audio and page.deliveries.all:
+            _match(page, tap, run.audio)
+        page.holes = find_holes(tap, silences, page.pieces, lambda a, b: _silent(run.audio, a, b))
+        page.owners = _owners(page, call.page.played)
+    for reply in call.replies.all:
+        reply.first_heard_ms, reply.last_heard_ms = inf, -inf
+    call.player = _schedule(page)
+    return call, page
 
 
-def _as_lived(run: Run) -> PageCall:
-    call, ended = PageCall(run.settings), run.ended
+def _deliveries(run: Run, call: PageCall) -> Deliveries:
+    owners = {id(chunk): reply for chunk, reply in call.page.fed}
+    owners |= {id(late.event): reply for late, reply in call.dropped_after_clear}
+    per_ms = run.audio.rate / 1000 if run.audio else 1.0
+    chunks = [
+        Delivery(event.offset / per_ms, event, owners.get(id(event)), record.at_ms)
+        for record in run.received
+        for event in record.events
+        if type(event) is Audio
+    ]
+    return Deliveries(chunks, [clear.at_ms for clear, _ in call.clears])
+
+
+def _as_saved(run: Run) -> PageCall:
+    call = PageCall(run.settings, saved_endings(run))
     for record in run.records:
-        if not isinstance(record, Received | Tapped) or (
-            ended.outcome != "complete" and record.at_ms > ended.at_ms
-        ):
-            continue
-        if isinstance(record, Tapped):
+        if isinstance(record, Tapped) and record.at_ms <= run.ended.at_ms:
             call.hear(record)
-        else:
+        elif isinstance(record, Received) and record.at_ms <= run.ended.at_ms:
             call.receive(record.at_ms, record.arrived_ms, record.events)
-    call.stop(ended.at_ms)
+    finish(call, run.ended.at_ms, run.records)
     spoken: set[int] = set()
     for record in run.records:
-        if isinstance(record, LineDelivered | LineSpoken) and 0 < record.line < len(call.turns):
+        if isinstance(record, LineSpoken) and 0 < record.line < len(call.turns) and record.line not in spoken:
+            # The page starts a line a moment after the call releases it.
+            spoken.add(record.line)
             turn = call.turns[record.line]
-            if isinstance(record, LineDelivered):
-                turn.lag_ms, turn.hold_ms = record.lag_ms, record.hold_ms
-            elif record.line not in spoken:
-                # The page starts a line a moment after the call releases it.
-                spoken.add(record.line)
-                late_ms = max(0.0, min(record.at_ms, turn.end_ms) - turn.start_ms)
-                turn.start_ms += late_ms
-                turn.voiced_from_ms += late_ms
-                turn.voiced_to_ms += late_ms
-                turn.spoken_ms += late_ms
+            late_ms = max(0.0, min(record.at_ms, turn.end_ms) - turn.start_ms)
+            turn.start_ms += late_ms
+            turn.voiced_from_ms += late_ms
+            turn.voiced_to_ms += late_ms
+            turn.spoken_ms += late_ms
     return call
 
 
-def _match(heard: Heard, tap: Wav, received: Wav) -> None:
-    pieces = [piece for piece in heard.pieces if matchable(piece)]
+def _match(page: PagePlayback, tap: Wav, received: Wav) -> None:
+    pieces = [piece for piece in page.pieces if matchable(piece)]
     places = align.locate(
         align.low_band(tap),
         align.low_band(received),
         [(piece.start_ms, piece.end_ms) for piece in pieces],
-        lambda at_ms: heard.deliveries.due(at_ms + heard.late_ms(at_ms)),
+        lambda at_ms: page.deliveries.due(at_ms + page.late_ms(at_ms)),
     )
     for piece, place_ms in zip(pieces, places, strict=True):
         piece.place_ms = place_ms
@@ -107,11 +97,11 @@ def _silent(audio: Wav | None, from_ms: float, to_ms: float) -> bool:
     return not len(samples) or float(np.sqrt(np.mean(samples**2))) < _SILENT
 
 
-def _owners(heard: Heard) -> list[Reply | None]:
+def _owners(page: PagePlayback, guesses: list[Played]) -> list[Reply | None]:
     """By the match; else by a match close by; else by what the call took it for at the time."""
-    pieces, guesses = heard.pieces, heard.call.page.played
+    pieces = page.pieces
     owners = [
-        None if p.place_ms is None else heard.deliveries.at(p.place_ms + (p.end_ms - p.start_ms) / 2).reply
+        None if p.place_ms is None else page.deliveries.at(p.place_ms + (p.end_ms - p.start_ms) / 2).reply
         for p in pieces
     ]
     matched = [index for index, owner in enumerate(owners) if owner]
@@ -130,29 +120,27 @@ def _owners(heard: Heard) -> list[Reply | None]:
     return owners
 
 
-def _territories(heard: Heard) -> list[tuple[float, Reply | None]]:
+def _territories(page: PagePlayback) -> list[tuple[float, Reply | None]]:
     """From when on the tap is whose."""
     marks: list[tuple[float, Reply | None]] = [(-inf, None)]
     end_ms = 0.0
-    for piece, owner in zip(heard.pieces, heard.owners, strict=True):
+    for piece, owner in zip(page.pieces, page.owners, strict=True):
         if owner is not marks[-1][1]:
-            hole = heard.hole_at(end_ms)
+            hole = page.hole_at(end_ms)
             marks.append((min(end_ms + _NEAR_MS, piece.start_ms, hole.start_ms if hole else inf), None))
             marks.append((piece.start_ms, owner))
         end_ms = piece.end_ms
     return [*marks, (end_ms + _NEAR_MS, None)]
 
 
-def _schedule(heard: Heard) -> Verbatim:
+def _schedule(page: PagePlayback) -> Verbatim:
     """The tap less its holes, cut where it changes hands. Each chunk's offset is in the tap."""
-    for reply in heard.call.replies.all:
-        reply.first_heard_ms, reply.last_heard_ms = inf, -inf
-    player, marks, pieces, holes = Verbatim(), _territories(heard), heard.pieces, heard.holes
+    player, marks, pieces, holes = Verbatim(), _territories(page), page.pieces, page.holes
     edges_ms = [at_ms for at_ms, _ in marks[1:]] + [
         at for hole in holes for at in (hole.start_ms, hole.end_ms)
     ]
     cuts = sorted({round(at_ms * PER_MS) for at_ms in edges_ms})
-    for audio in (record.audio for record in heard.tapped):
+    for audio in (record.audio for record in page.tapped):
         first, last = audio.offset, audio.offset + round(audio.duration_ms * PER_MS)
         inside = cuts[bisect_right(cuts, first) : bisect_left(cuts, last)]
         for start, end in zip([first, *inside], [*inside, last], strict=True):
@@ -174,7 +162,7 @@ def _schedule(heard: Heard) -> Verbatim:
             nearest = pieces[min(low, len(pieces) - 1)] if pieces else None
             if nearest and nearest.place_ms is not None:
                 place_ms = max(start_ms, nearest.start_ms) - nearest.lag_ms
-                player.played[-1].arrived_ms = min(start_ms, heard.deliveries.at(place_ms + 1).at_ms)
+                player.played[-1].arrived_ms = min(start_ms, page.deliveries.at(place_ms + 1).at_ms)
     return player
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gate.evidence.page.build import Heard
+from gate.model.page import PagePlayback
 from gate.model.records import Record, RtcStats
 from player.gaps import CONCEALABLE_MS, PAUSE_QUIET_MS, Gap
 from player.rtp import RATE
@@ -20,24 +20,25 @@ def _streams(records: list[Record]) -> list[list[RtcStats]]:
 
 
 def totals(records: list[Record]) -> dict[str, float] | None:
+    """Add up the last statistics of each stream."""
     summed: Counter[str] = Counter()
     for stream in _streams(records):
         summed.update(stream[-1].totals)
     return {name: round(value, 3) for name, value in summed.items()} or None
 
 
-def concealed_gaps(records: list[Record], heard: Heard) -> Iterator[Gap]:
+def concealed_gaps(records: list[Record], page: PagePlayback) -> Iterator[Gap]:
     """The runs of concealment that fell inside speech. A sender's silence is concealed too, and is no fault."""
     for stream in _streams(records):
         for at_ms, length_ms in _runs(stream):
-            index = bisect_left(heard.pieces, at_ms - PAUSE_QUIET_MS / 3, key=lambda piece: piece.end_ms)
-            goes_on = bisect_left(heard.pieces, at_ms + length_ms, key=lambda piece: piece.end_ms)
-            if goes_on == len(heard.pieces) or heard.pieces[index].start_ms > at_ms:
+            index = bisect_left(page.pieces, at_ms - PAUSE_QUIET_MS / 3, key=lambda piece: piece.end_ms)
+            goes_on = bisect_left(page.pieces, at_ms + length_ms, key=lambda piece: piece.end_ms)
+            if goes_on == len(page.pieces) or page.pieces[index].start_ms > at_ms:
                 continue
-            if heard.pieces[goes_on].start_ms < at_ms + length_ms + PAUSE_QUIET_MS:
+            if page.pieces[goes_on].start_ms < at_ms + length_ms + PAUSE_QUIET_MS:
                 breaks = length_ms > CONCEALABLE_MS + 0.5
                 yield Gap(
-                    "underrun" if breaks else "concealment", at_ms, length_ms, heard.owners[index], length_ms
+                    "underrun" if breaks else "concealment", at_ms, length_ms, page.owners[index], length_ms
                 )
 
 

@@ -5,13 +5,12 @@ sound alone decides: a gap is digital silence that cuts into speech.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
-from gate.model.page import PER_MS
+from gate.model.page import PER_MS, Hole, Piece, bridged
 from gate.model.records import Tapped
 from gate.sound.zeros import zero_runs
 from gate.store.folder import Wav
@@ -24,33 +23,10 @@ _IsSilent = Callable[[float, float], bool]
 # Web Audio renders 128 samples at a time, so no gap of a page's is shorter than this at 96 kHz.
 SHORTEST_MS = 1.0
 _PIECE_MS, _SHORTEST_PIECE_MS = 100.0, 8.0
-# Two matches with more unmatched speech between them than this say nothing of what lies there.
-BRIDGED_MS = 300.0
 _EDGE_MS = 3.0
 _ABRUPT = 330.0  # -40 dBFS
 _TONE_MS = 40.0
 _BLOCK = 1 << 20
-
-
-@dataclass(slots=True)
-class Piece:
-    """A stretch of speech in the tap, with no digital silence inside."""
-
-    start_ms: float
-    end_ms: float
-    place_ms: float | None = None  # of its start, in the received audio
-
-    @property
-    def lag_ms(self) -> float:
-        assert self.place_ms is not None
-        return self.start_ms - self.place_ms
-
-
-@dataclass(frozen=True, slots=True)
-class Hole:
-    start_ms: float
-    end_ms: float
-    place_ms: float | None = None  # of the audio that followed it
 
 
 def digital_silences(tap: Wav) -> list[Span]:
@@ -86,18 +62,6 @@ def speech_pieces(tapped: list[Tapped], silences: list[Span]) -> list[Piece]:
 
 def matchable(piece: Piece) -> bool:
     return piece.end_ms - piece.start_ms >= _SHORTEST_PIECE_MS
-
-
-def bridged(pieces: list[Piece]) -> Iterator[tuple[Piece, Piece, float]]:
-    """Each match with the next, where little that is unmatched lies between, and how much that is."""
-    last, unmatched_ms = None, 0.0
-    for piece in pieces:
-        if piece.place_ms is None:
-            unmatched_ms += piece.end_ms - piece.start_ms
-            continue
-        if last and unmatched_ms <= BRIDGED_MS:
-            yield last, piece, unmatched_ms
-        last, unmatched_ms = piece, 0.0
 
 
 def find_holes(tap: Wav, silences: list[Span], pieces: list[Piece], sent_silent: _IsSilent) -> list[Hole]:

@@ -75,7 +75,6 @@ class PageLiveCall(LiveCall):
         self._client = plan.scenario.client
         host = reference_url.split("/")[2] if reference_url else None
         self._url = f"http://{host}{self._client.page}" if host else self._client.page
-        self._transport = _ThePage(self._catch_up)
         self._probe = ProbeLink(self._session, plan.line_audio)
         self._show = on_tick
         self._relay: Relay | None = None
@@ -155,6 +154,9 @@ class PageLiveCall(LiveCall):
             raise Unreachable(self._why(f"the page opened no WebSocket{which}", "Check `client.start`"))
         self._in_call(self._ready)
         await self._look_for_stamp(page, _STAMP_MS)
+
+    def _make_transport(self) -> Transport:
+        return _ThePage(self._catch_up)
 
     def _ready(self, now_ms: float) -> None:
         self._probe.block_ms = now_ms

@@ -36,7 +36,9 @@ def released_ms(events, **settings):
 
 
 def found(call):
-    return [(fault.kind, fault.severity) for fault in weigh(timing_faults(call), call.settings.limits)]
+    return [
+        (fault.kind, fault.severity) for fault in weigh(timing_faults(call.as_heard()), call.settings.limits)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_a_reply_called_over_inside_a_word_is_waited_for():
 def test_a_cancelled_reply_completes_nothing_and_is_no_fault():
     drawn = [(700, ev.ReplyStart("a")), (750, sound("a", 200, 0)), (900, ev.Clear()), (950, sound("a"))]
     call = call_with([*drawn, *said(5000, "b")])
-    assert (call.turns[1].end_ms, found(call), len(call.late)) == (6200, [], 1)
+    assert (call.turns[1].end_ms, found(call), len(call.dropped_after_clear)) == (6200, [], 1)
 
 
 def test_an_agent_may_give_every_response_the_same_id():
@@ -136,8 +138,12 @@ def test_an_agent_that_is_busy_for_ever_is_waited_for_once():
 
 def test_a_timeout_names_what_was_unmet():
     call = call_with(said(2000, "a")[:3], timeout_ms=4000)
-    (fault,) = timing_faults(call)
-    assert (call.turns[1].end_ms, fault.kind, "`done`" in fault.message) == (6820, "incomplete", True)
+    (fault,) = timing_faults(call.as_heard())
+    assert (call.turns[1].end_ms, fault.kind, "`done`" in fault.words(Settings())[0]) == (
+        6820,
+        "incomplete",
+        True,
+    )
 
 
 def test_an_agent_that_sends_no_text_at_all_is_judged_by_its_speech():
@@ -187,8 +193,8 @@ def test_a_pause_fails_only_where_the_agent_itself_took_too_long(silence_ms, sev
 def test_a_starved_reply_fails_even_where_its_gap_falls_between_sentences():
     chunks = [sound("a", 100, 0) if not 30 <= n < 45 else ev.Audio(100.0, reply="a") for n in range(70)]
     events = [*((2000 + n * 125, chunk) for n, chunk in enumerate(chunks)), (11_000, ev.AudioDone("a"))]
-    (fault,) = timing_faults(call_with(events))
-    assert (fault.kind, "0.80 of real time" in fault.message) == ("underrun", True)
+    (fault,) = timing_faults(call_with(events).as_heard())
+    assert (fault.kind, "0.80 of real time" in fault.words(Settings())[0]) == ("underrun", True)
 
 
 @pytest.mark.parametrize(("allowed", "severity"), [(0, "fail"), (1, "warn")])
@@ -199,5 +205,7 @@ def test_a_limit_allows_so_many_of_a_kind(allowed, severity):
 
 def test_the_answer_is_timed_past_the_filler():
     events = [*said(2000, "a"), (2000, ev.ToolStart("t")), (9000, ev.ToolEnd("t")), *said(9000, "b")]
-    (fault,) = timing_faults(call_with(events, limits=Limits(voice_to_voice_ms=1000, answer_ms=6000)))
+    (fault,) = timing_faults(
+        call_with(events, limits=Limits(voice_to_voice_ms=1000, answer_ms=6000)).as_heard()
+    )
     assert (fault.kind, fault.duration_ms) == ("latency", 9020 - 1300)

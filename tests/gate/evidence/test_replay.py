@@ -4,7 +4,6 @@ import pytest
 
 import gate
 from gate.checks.latency import waits
-from gate.evidence.replay import Replay
 from gate.jobs.sweep import tally_seeds
 from gate.judge.verdict import Judgement
 from gate.report.rates import interval
@@ -26,7 +25,7 @@ def clean(tmp_path_factory):
 
 
 def schedule(call):
-    return [(played.start_ms, played.end_ms, played.chunk.offset) for played in call.player.played]
+    return [(played.start_ms, played.end_ms, played.chunk.offset) for played in call.played]
 
 
 @pytest.mark.parametrize(
@@ -41,7 +40,7 @@ def schedule(call):
 def test_the_same_arrivals_give_the_same_call_to_the_sample(tmp_path, keys):
     live = virtual_call(tmp_path, keys, profiles=("hotel-wifi",), seed=3, player="fixed:100ms")
     assert live.result.counters.underruns
-    assert schedule(Replay(live.tape, live.run.settings, live.run.profile).run()) == schedule(live.call)
+    assert schedule(live.direct.replay(live.run.settings, live.run.profile)) == schedule(live.call)
     moved = shutil.move(live.run.dir, tmp_path / "moved")
     again = gate.replay(moved, out=tmp_path / "replays")
     assert (again.counters, again.findings, again.turns) == (
@@ -59,7 +58,7 @@ def test_a_turn_keeps_its_distance_from_the_line(tmp_path, protocol, options):
     )
     for profile, change_ms in (("clean", -800), ("delay 900ms", 1000)):
         link = load_profile(profile)
-        call = Replay(far.tape, far.settings_with(profile=link), link).run()
+        call = far.direct.replay(far.direct.settings_with(profile=link), link)
         expected = [wait_ms + change_ms for _, wait_ms in waits(far.call)]
         assert [wait_ms for _, wait_ms in waits(call)] == pytest.approx(expected, abs=90)
         assert not [fault for fault in far.faults_of(call) if fault.severity == "fail"]

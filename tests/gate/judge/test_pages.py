@@ -6,7 +6,7 @@ import pytest
 from gate.evidence.page.align import locate
 from gate.model.records import RtcStats, Slip, Sounded, Stall
 from player.codecs import resample
-from tests.gate.live.browser.imitation import Page, imitate, paced
+from tests.gate.judge.imitation_page import Page, imitate, paced
 from tests.gate.live.browser.site import speech
 from tests.harness import kinds, line
 

@@ -18,7 +18,7 @@ def test_a_fixed_lead_stutters_on_clumps_and_the_content_rule_does_not(tmp_path)
     assert {finding.blame for finding in judgement.result.findings if finding.severity == "fail"} == {
         "network"
     }
-    assert 130 <= len({played.arrived_ms for played in judgement.call.player.played}) <= 180
+    assert 130 <= len({played.arrived_ms for played in judgement.call.played}) <= 180
     fixed, content = (
         tally_seeds(judgement, judgement.run.profile, p, range(200)) for p in ("fixed:300ms", "content")
     )

@@ -9,7 +9,7 @@ import soundfile
 
 from gate.report.files import write_recording
 from pipeline import open_line
-from tests.harness import EXAMPLE_LINES, LINES, despite_stalls, kinds, line, lines, virtual_call
+from tests.harness import EXAMPLE_LINES, LINES, kinds, line, lines, virtual_call
 
 PROTOCOLS = ["realtime", "twilio", "pcm"]
 INTERRUPT = {"audio": str(EXAMPLE_LINES / "interrupt.flac"), "interrupt": "1s"}
@@ -206,7 +206,6 @@ def test_a_freeze_elsewhere_does_not_excuse_the_agent(call):
 def test_a_freeze_in_the_callers_line_leaves_the_fault_on_record_but_open(call):
     result = json.loads(call({"fault": "stall"}, freeze=(1000, 1200)).result.to_json())
     assert (result["verdict"], kinds(result, "fail")) == ("inconclusive", set())
-    assert kinds(despite_stalls(result), "fail") == {"underrun"}
 
 
 def test_a_call_that_is_broken_off_is_inconclusive_and_misses_no_turn(call):

@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.harness import EXAMPLE_LINES, despite_stalls, kinds, line, lines, playgate, write_scenario
+from tests.harness import EXAMPLE_LINES, kinds, line, lines, place, playgate, write_scenario
 
 pytestmark = pytest.mark.live
 
@@ -51,23 +51,17 @@ def results(served, tmp_path_factory):
         agent = {"url": f"ws://{served}/{path}?{urlencode(options)}", "build": "4f2a9c"}
         scenario = {"agent": agent, "greeting": "none", "lines": [line(1)]} | keys
         write_scenario(folder, f"{number:02}", **scenario).rename(folder / f"{number:02} {name}.yaml")
-    done = playgate("run", folder, "--parallel", 6, "--json", "--out", folder / "runs", timeout=220)
+    done = place(folder, "--parallel", 6, "--out", folder / "runs", timeout=220)
     assert done.returncode == 1, done.stderr
     # By number: a name that is also a value in the URL's query is blanked.
-    return {list(CALLS)[int(result["scenario"][:2])]: despite_stalls(result) for result in done.results}
+    return {list(CALLS)[int(result["scenario"][:2])]: result for result in done.results}
 
 
 @pytest.mark.parametrize("name", CALLS)
 def test_verdict(results, name):
     result, kind = results[name], CALLS[name][3]
-    if kind or not result.get("stalled"):  # a stall may leave a healthy call open, and never fails it
-        assert result["verdict"] == ("fail" if kind else "pass"), result["summary"]
+    assert result["verdict"] == ("fail" if kind else "pass"), result["summary"]
     assert kind is None or kind in kinds(result, "fail")
-    assert result["parallel"] == 6
-
-
-def test_most_calls_are_conclusive(results):
-    assert sum("stalled" in result for result in results.values()) < len(CALLS) / 2
 
 
 def test_a_call_to_the_reference_agents_url_hands_nothing_over(results):

@@ -14,7 +14,7 @@ from gate.model.wire import Packet
 from gate.protocols import Address, Config, find_protocol
 from gate.store.folder import open_run
 from netem import load_profile
-from tests.harness import despite_stalls, lines, playgate, write_scenario
+from tests.harness import lines, place, playgate, write_scenario
 
 PROFILES = ("loss 1%", "outage 700ms at 5s")
 
@@ -24,8 +24,8 @@ def results(served, tmp_path_factory):
     folder = tmp_path_factory.mktemp("webrtc")
     path = write_scenario(folder, agent={"url": f"http://{served}/realtime"}, greeting="none", lines=lines(1))
     profiles = [word for profile in PROFILES for word in ("--profile", profile)]
-    done = playgate("run", path, *profiles, "--parallel", 2, "--json", "--out", folder)
-    return {result["profile"]: despite_stalls(result) for result in done.results}
+    done = place(path, *profiles, "--parallel", 2, "--out", folder)
+    return {result["profile"]: result for result in done.results}
 
 
 @pytest.mark.live
@@ -35,7 +35,7 @@ def test_random_loss_is_concealed_and_the_reply_is_heard_to_its_end(results):
     assert result["webrtc"]["concealmentEvents"] >= result["counters"]["concealments"] > 0
     judgement = Judgement(open_run(result["run_dir"]))
     last = [record for record in judgement.run.received if record.datagram and record.events[0].speech][-4:]
-    played = {id(played.chunk): played for played in judgement.call.player.played}
+    played = {id(played.chunk): played for played in judgement.call.played}
     heard, rate = soundfile.read(judgement.run.dir / "heard.wav")
     for record in (record for record in last if not record.lost):
         start = round(played[id(record.events[0])].start_ms * rate / 1000)
@@ -46,7 +46,7 @@ def test_random_loss_is_concealed_and_the_reply_is_heard_to_its_end(results):
 def test_an_outage_inside_speech_is_one_underrun_of_its_length(results):
     result = results["outage 700ms at 5s"]
     (finding,) = [finding for finding in result["findings"] if finding["severity"] == "fail"]
-    assert (finding["kind"], finding["blame"]) == ("underrun", "rig" if "stalled" in result else "network")
+    assert (finding["kind"], finding["blame"]) == ("underrun", "network")
     assert finding["duration_ms"] == pytest.approx(700, abs=60)
 
 

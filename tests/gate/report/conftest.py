@@ -10,7 +10,7 @@ import soundfile
 from gate import events as ev
 from gate.importers.audio import open_recording, save_recording
 from gate.model.records import Ended, Note, Received
-from gate.model.settings import Settings
+from gate.model.settings import MEDIA, Settings
 from gate.model.wire import Packet
 from gate.store.agent_audio import Ingest
 from gate.store.folder import RunWriter
@@ -72,7 +72,7 @@ def webrtc(tmp_path_factory):
     """A greeting that loses one packet, and later ten in a row."""
     speech, encoder = resample(*soundfile.read(LINES / "01.flac", dtype="int16"), 48_000), OpusEncoder()
     payloads = [p for at in range(0, len(speech) - 960, 960) for p in encoder.encode(speech[at : at + 960])]
-    with _writing(tmp_path_factory, transport="webrtc", player="jitter") as writer:
+    with _writing(tmp_path_factory, transport="webrtc", media=MEDIA["webrtc"], player="jitter") as writer:
         ingest = Ingest(writer, None)
         for n, payload in enumerate(payloads):
             audio, lost = ingest.packet(Packet(1, n, 960 * n, payload)), n == 10 or 60 <= n < 70

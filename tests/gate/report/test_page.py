@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import soundfile
 
+from gate.call.engine import Call
 from gate.events import Audio
-from gate.evidence.replay import as_recorded
 from gate.model.records import Received
 from gate.report import lanes, sound
 from gate.report.event_list import event_lines
-from tests.gate.live.browser.imitation import Page, imitate, paced
+from tests.gate.judge.imitation_page import Page, imitate, paced
 from tests.gate.live.browser.site import speech
 from tests.gate.report.runs import HOSTILE, block, judged, page_of, rebuilt
 from tests.harness import line, virtual_call
@@ -38,7 +38,7 @@ def test_the_page_gives_the_verdict_and_how_to_repeat_it(failing):
     assert result.verdict == "fail"
     for wanted in (result.summary, result.command, result.build.client, "transatlantic", "fixed:300ms"):
         assert wanted in text
-    assert judged(failing).call.replies.all[0].text.strip() in text
+    assert judged(failing).call.replies[0].text.strip() in text
 
 
 def test_the_page_refers_to_nothing_outside_itself(failing):
@@ -92,7 +92,7 @@ def test_buffer_depth_follows_the_player_through_a_clear(tmp_path):
         index = round(at_ms / lanes.DEPTH_MS)
         run = judged(judgement.run.dir).run
         run.ended = msgspec.structs.replace(run.ended, at_ms=index * lanes.DEPTH_MS)
-        assert depth_ms[index] == pytest.approx(as_recorded(run).player.depth_ms(run.ended.at_ms), abs=1)
+        assert depth_ms[index] == pytest.approx(queued_at_the_end_ms(run), abs=1)
     assert depth_ms.max() > 5000
 
 
@@ -146,3 +146,12 @@ def test_a_web_clients_run_shows_its_page_and_its_gap(tmp_path, monkeypatch):
     assert "http://127.0.0.1/" in Parsed(run).text and "data-depth" not in page_of(run)
     assert len(json.loads(block(run, "call"))["gaps"]) == 1
     assert b"\tpage\ttapped\t" in block(run, "events")
+
+
+def queued_at_the_end_ms(run):
+    call = Call(run.settings)
+    for record in run.received:
+        if record.at_ms <= run.ended.at_ms:
+            call.receive(record.at_ms, record.arrived_ms, record.events)
+    call.stop(run.ended.at_ms)
+    return call.player.depth_ms(run.ended.at_ms)

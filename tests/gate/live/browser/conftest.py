@@ -6,7 +6,7 @@ import pytest
 from gate.judge.verdict import Judgement
 from gate.store.folder import open_run
 from tests.gate.live.browser.site import Site, bundle_players, loopback_chromium
-from tests.harness import playgate, write_scenario
+from tests.harness import place, write_scenario
 
 
 @pytest.fixture(scope="session")
@@ -43,12 +43,12 @@ def gate(tmp_path, scenario):
     """Gates a page through the command. The verdict must come out the same from the folder alone."""
 
     def run(*arguments, **keys):
-        done = playgate("run", scenario(*arguments, **keys), "--json", "--out", tmp_path / "runs")
+        done = place(scenario(*arguments, **keys), "--out", tmp_path / "runs")
         assert done.results, done.stderr
         (printed,) = done.results
         print(done.stderr)
         judgement = Judgement(open_run(printed["run_dir"]))
-        assert judgement.result.to_json() == done.stdout.strip()
+        assert judgement.result.to_json() == done.stdout.splitlines()[-1]
         assert done.returncode == {"pass": 0, "fail": 1, "inconclusive": 3}[printed["verdict"]]
         judgement.output = done.stdout + done.stderr
         opened.append(judgement.run)

@@ -130,5 +130,5 @@ def test_no_browser_outlives_the_gate(scenario, site, tmp_path, number):
     assert process.returncode == (-number if number == signal.SIGKILL else 3)
     wait_until(lambda: not family & processes().keys())
     judgement = Judgement(open_run(next((tmp_path / "runs").iterdir())))
-    assert judgement.result.verdict == "inconclusive" and judgement.heard.pieces
+    assert judgement.result.verdict == "inconclusive" and judgement.call.page.pieces
     judgement.run.close()

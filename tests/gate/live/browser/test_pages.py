@@ -74,7 +74,7 @@ def test_a_stale_stamp_fails(gate, site):
 def test_third_party_players_pass_when_the_agent_sends_ahead(gate, site, player):
     judgement = gate(site.page(player, chunk=400), THIRD_PARTIES[player])
     assert judgement.result.verdict == "pass" and not kinds(judgement.result) - {"rig_stall"}
-    (reply,) = [reply for reply in judgement.call.replies.all if reply.has_speech]
+    (reply,) = [reply for reply in judgement.call.replies if reply.has_speech]
     assert reply.last_heard_ms - reply.first_heard_ms == pytest.approx(len(speech(4)) / 24, abs=400)
 
 
