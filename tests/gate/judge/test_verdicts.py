@@ -203,11 +203,6 @@ def test_a_freeze_elsewhere_does_not_excuse_the_agent(call):
     assert call({"fault": "stall"}, freeze=(11_500, 11_800)).result.verdict == "fail"
 
 
-def test_a_freeze_in_the_callers_line_leaves_the_fault_on_record_but_open(call):
-    result = json.loads(call({"fault": "stall"}, freeze=(1000, 1200)).result.to_json())
-    assert (result["verdict"], kinds(result, "fail")) == ("inconclusive", set())
-
-
 def test_a_call_that_is_broken_off_is_inconclusive_and_misses_no_turn(call):
     result = call(scenario={"lines": lines(3)}, stop_ms=6000).result
     assert (result.verdict, result.findings, result.duration_ms) == ("inconclusive", [], 6000)

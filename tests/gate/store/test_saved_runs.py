@@ -120,7 +120,7 @@ def test_a_run_that_was_cut_off_opens_as_inconclusive(run, share):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format":1', '"format":2', "format 2.*Upgrade"),
+        ('"format":2', '"format":3', "format 3.*Upgrade"),
         ('"type":"header"', '"type":"other"', "not the header"),
         ('"type":"tick"', '"type":tick', "line .* damaged"),
         ('"duration_ms":40.0', '"duration_ms":-40.0', "damaged"),
