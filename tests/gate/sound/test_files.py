@@ -118,6 +118,74 @@ def test_a_channel_can_be_read_alone_and_again(file_of):
         file.blocks(2)
 
 
+def in_tracks(container, codec, *tracks):
+    """Each track is a list of (start in seconds, samples)."""
+    file = io.BytesIO()
+    with av.open(file, "w", format=container) as out:
+        streams = [out.add_stream(codec, rate=RATE, layout="mono") for _ in tracks]
+        for stream, pieces in zip(streams, tracks, strict=True):
+            for start_s, samples in pieces:
+                frame = av.AudioFrame.from_ndarray(samples[None], "s16", "mono")
+                frame.sample_rate, frame.pts = RATE, round(start_s * RATE)
+                out.mux(stream.encode(frame))
+            out.mux(stream.encode(None))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("form", [("mp4", "aac"), ("ogg", "libopus")], ids="-".join)
+def test_tracks_are_channels(file_of, form):
+    file = AudioFile(file_of(in_tracks(*form, [(0, 0 * SWEEP)], [(0, SWEEP)])))
+    assert (file.tracks, file.channels) == ([1, 1], 2)
+    assert np.abs(np.concatenate(list(file.blocks(0)))).max() < 10
+    assert likeness(np.concatenate(list(file.blocks(1)))) > 0.98
+
+
+def test_a_track_that_starts_late_or_skips_its_silences_keeps_its_times(file_of):
+    file = AudioFile(file_of(in_tracks("matroska", "pcm_s16le", [(0, SWEEP)], [(1, SWEEP), (5, SWEEP)])))
+    silence = np.zeros(RATE, np.int16)
+    assert np.array_equal(
+        np.concatenate(list(file.blocks(1))), np.r_[silence, SWEEP, silence, silence, SWEEP]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "subtype"),
+    [
+        ("a.wav", "WAV", "GSM610"),
+        ("a.gsm", "RAW", "GSM610"),
+        ("a.ULAW", "RAW", "ULAW"),
+        ("a.sln", "RAW", "PCM_16"),
+    ],
+)
+def test_what_a_phone_system_saves_is_read(tmp_path, name, format, subtype):
+    soundfile.write(tmp_path / name, SWEEP, 8000, subtype, format=format)
+    samples, rate = read_audio(tmp_path / name)
+    assert rate == 8000
+    assert likeness(samples) > 0.95
+
+
+def test_the_pauses_of_an_amr_file_keep_their_length(file_of):
+    speech, comfort_noise, no_data = b"\x3c" + bytes(range(31)), b"\x44" + bytes(5), b"\x7c"
+    data = b"#!AMR\n" + no_data + speech * 10 + comfort_noise + no_data * 7 + speech * 10 + comfort_noise
+    samples, rate = read_audio(file_of(data))
+    assert len(samples) / rate == pytest.approx(30 * 0.02)
+
+
+def test_a_file_whose_end_is_missing_can_be_read_as_far_as_it_goes(file_of):
+    data = saved(format="FLAC")
+    file = AudioFile(file_of(data[: len(data) * 9 // 10]), allow_cut=True)
+    samples = np.concatenate(list(file.blocks()))
+    assert file.is_cut
+    assert len(samples) > 0.8 * len(SWEEP)
+    assert np.array_equal(samples, SWEEP[: len(samples)])
+
+
+def test_damage_in_the_middle_is_not_taken_for_the_end(file_of):
+    data = saved(np.tile(SWEEP, 4), format="FLAC")
+    with pytest.raises(InputError, match="is damaged"):
+        list(AudioFile(file_of(data[:9000] + bytes(500) + data[9500:]), allow_cut=True).blocks())
+
+
 def test_wild_floats_are_clipped(file_of):
     samples, _ = read_audio(file_of(saved(np.array([np.nan, np.inf, -1e9, 16384]), subtype="FLOAT")))
     assert samples.tolist() == [0, 32767, -32768, 16384]
@@ -132,8 +200,9 @@ def test_wild_floats_are_clipped(file_of):
         (saved()[:44], "no audio"),
         (saved()[:20], "is not audio"),
         (saved(format="FLAC")[:9000] + bytes(9000), "is damaged"),
+        (saved(format="FLAC")[:9000], "its end is missing"),
     ],
-    ids=["empty", "text", "picture", "header only", "torn header", "damaged"],
+    ids=["empty", "text", "picture", "header only", "torn header", "damaged", "cut"],
 )
 def test_a_bad_file_is_named_with_its_cause(file_of, data, cause):
     with pytest.raises(InputError, match=rf"line\.wav .*{cause}"):
@@ -162,7 +231,7 @@ def test_a_playlist_is_not_followed(file_of, monkeypatch, name, text):
 
 def test_heavy_modules_stay_out_of_checking_a_wav(file_of):
     program = (
-        "import sys, pathlib, gate.audio_files as files, gate.sound as sound, gate.synthesis\n"
+        "import sys, pathlib, gate.sound.files as files, gate.sound as sound, gate.config.synthesis\n"
         "file = files.AudioFile(pathlib.Path(sys.argv[1]))\n"
         "sound.examine([sound.Clip(file.rate, lambda: file.blocks(None))])\n"
         "print(sorted({'av', 'scipy', 'onnxruntime'} & set(sys.modules)))"
