@@ -34,6 +34,8 @@ def run(
     player: str | None = None,
     completion: str | Sequence[str] | None = None,
     out: StrPath = folder.DEFAULT_OUT,
+    label: str | None = None,
+    retakes: int = 0,
 ) -> Result:
     """Place one call and judge it, as `playgate run` does. It blocks until the call is over.
 
@@ -51,14 +53,18 @@ def run(
         build=_text("build", build),
     )
     out = _path("out", out)
-    plans = plan_calls([] if scenario is None else [_path("scenario", scenario)], overrides)
+    if (retakes := _whole("retakes", retakes) or 0) < 0:
+        raise InputError("`retakes` must be 0 or more")
+    plans = plan_calls(
+        [] if scenario is None else [_path("scenario", scenario)], overrides, label=_text("label", label)
+    )
     if len(plans) > 1:
         raise InputError(f"{scenario} holds {len(plans)} calls. Give one scenario file, and one `profile`")
     with Interrupt(passed_on=True) as interrupt:
-        results = list(place_calls(plans, out, interrupt, Progress(quiet=True)))
+        results = list(place_calls(plans, out, interrupt, Progress(quiet=True), retakes=retakes))
     if not results:
         raise KeyboardInterrupt
-    return results[0]
+    return results[-1]
 
 
 def replay(

@@ -1,3 +1,5 @@
+"""`playgate run`: place calls and judge them."""
+
 import re
 import sys
 from pathlib import Path
@@ -43,6 +45,14 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
     "--takes", type=click.IntRange(1, 10_000), default=1, metavar="N", help="Place each call N times."
 )
 @click.option(
+    "--retakes",
+    type=click.IntRange(0, 100),
+    default=0,
+    metavar="N",
+    help="Place a call again, up to N times, if this machine spoiled it by stalling.  [default: 0]",
+)
+@click.option("--label", metavar="TEXT", help="A name for these runs, such as the release.")
+@click.option(
     "--parallel", type=click.IntRange(1, 256), default=1, metavar="N", help="Place N calls at once."
 )
 @click.option(
@@ -65,6 +75,8 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 def run(
     scenarios: tuple[Path, ...],
     takes: int,
+    retakes: int,
+    label: str | None,
     parallel: int,
     shard: tuple[int, int],
     baseline: Path | None,
@@ -84,11 +96,12 @@ def run(
     from gate.jobs.compare import with_baseline
     from gate.jobs.progress import Progress
     from gate.live.shutdown import Interrupt
+    from gate.model.batch import standing
     from gate.model.result import exit_code
     from gate.report.junit import write_junit
     from gate.report.rates import tally_lines
 
-    plans = plan_calls(scenarios, Overrides(**overrides), takes, shard)
+    plans = plan_calls(scenarios, Overrides(**overrides), takes, shard, label)
     if baseline:
         plans = with_baseline(plans, baseline, tolerance)
     progress, results = Progress(), []
@@ -98,12 +111,13 @@ def run(
         progress.say(f"shard {shard[0]}/{shard[1]} has no call to place")
         return
     with Interrupt() as interrupt:
-        for result in place_calls(plans, out, interrupt, progress, parallel):
+        for result in place_calls(plans, out, interrupt, progress, parallel, retakes):
             results.append(result)
             if as_json:
                 click.echo(result.to_json())
             if junit:
-                write_junit(junit, results, [plan.settings for plan in plans])
+                write_junit(junit, standing(results), [plan.settings for plan in plans])
+    results = standing(results)
     if len(plans) > 1:
         for line in tally_lines(results, len(plans)):
             progress.say(line)

@@ -3,9 +3,13 @@
 import contextlib
 import json
 import multiprocessing
-from collections.abc import Iterator, Sequence
+import os
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice, product, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from gate.config.overrides import Overrides
 from gate.config.plan import DEMO, Plan, make_plans
@@ -15,22 +19,42 @@ from gate.jobs.place import place_call, unplaced
 from gate.jobs.progress import Progress
 from gate.jobs.reference_agent import reference_agent
 from gate.live.shutdown import Interrupt
+from gate.model.batch import folder_name
 from gate.model.errors import InputError
 from gate.model.result import Result
+from gate.model.settings import Shard
 from gate.model.wire import Unreachable
 
 
+class _Take(NamedTuple):
+    plan: Plan
+    number: int  # of its call, from 1
+    retakes_left: int
+
+
+_Finished = Generator[tuple[_Take, Result], None, None]
+
+
 def plan_calls(
-    scenarios: Sequence[Path], overrides: Overrides, takes: int = 1, shard: tuple[int, int] = (1, 1)
+    scenarios: Sequence[Path],
+    overrides: Overrides,
+    takes: int = 1,
+    shard: tuple[int, int] = (1, 1),
+    label: str | None = None,
 ) -> list[Plan]:
-    """Every input is checked here, before any call is placed. Each take has the next seed."""
+    """Check every input and return the calls to place. Each take has the next seed."""
+    calls = _told_apart([plan for path in _files(scenarios) for plan in make_plans(path, overrides)])
+    index, count = shard
+    share = Shard(index, count, len(calls) * takes) if count > 1 else None
     plans = [
-        plan.changed(take=take + 1, seed=plan.settings.seed + take)
-        for path in _files(scenarios)
-        for plan in make_plans(path, overrides)
-        for take in range(takes)
+        plan.changed(
+            take=take + 1,
+            seed=plan.settings.seed + take,
+            shard=share,
+            label=plan.secrets.blank((label or "").strip()) or None,
+        )
+        for plan, take in islice(product(calls, range(takes)), index - 1, None, count)
     ]
-    plans = plans[shard[0] - 1 :: shard[1]]
     # Only the reference agent knows its options. The first call will try its own.
     untried = {json.dumps(p.scenario.agent.reference): p for p in reversed(plans) if p.settings.reference}
     for plan in untried.values():
@@ -42,58 +66,110 @@ def plan_calls(
 
 def _files(scenarios: Sequence[Path]) -> Iterator[Path]:
     for path in scenarios or [DEMO]:
-        if not path.is_dir():
+        if not os.path.isdir(path):
             yield path
-        elif found := sorted(file for file in path.iterdir() if file.suffix.lower() in (".yaml", ".yml")):
-            yield from found
-        else:
+            continue
+        try:
+            found = sorted(filter(_is_scenario, path.iterdir()))
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}") from None
+        if not found:
             raise InputError(f"{path} holds no .yaml file. Give a scenario, or run `playgate init`")
+        yield from found
+
+
+def _is_scenario(path: Path) -> bool:
+    # Hidden files belong to other programs, such as the `._call.yaml` that macOS leaves on shared disks.
+    return path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".") and not path.is_dir()
+
+
+def _told_apart(plans: list[Plan]) -> list[Plan]:
+    """Rename scenarios that share a name after their folders, or else after their files."""
+    files: defaultdict[str, set[Path]] = defaultdict(set)
+    for plan in plans:
+        files[plan.settings.scenario].add(Path(os.path.abspath(plan.path)))
+
+    def renamed(plan: Plan) -> Plan:
+        if len(alike := files[plan.settings.scenario]) == 1:
+            return plan
+        shared = takewhile(
+            lambda parts: len(set(parts)) == 1, zip(*(p.parent.parts for p in alike), strict=False)
+        )
+        *folders, file = Path(os.path.abspath(plan.path)).parts[len(list(shared)) :]
+        name = plan.settings.scenario if len({path.parent for path in alike}) == len(alike) else file
+        return plan.changed(scenario=plan.secrets.blank("/".join([*folders, name])))
+
+    return list(map(renamed, plans))
 
 
 def place_calls(
-    plans: list[Plan], out: Path, interrupt: Interrupt, progress: Progress, parallel: int = 1
+    plans: list[Plan],
+    out: Path,
+    interrupt: Interrupt,
+    progress: Progress,
+    parallel: int = 1,
+    retakes: int = 0,
 ) -> Iterator[Result]:
-    """Yields each result as it is known. After an interrupt no further call is placed."""
+    """Yield each result as it is known. After an interrupt no further call is placed.
+
+    A call that our own machine spoiled is placed again, up to `retakes` times. Every take is yielded.
+    """
+    waiting = deque(_Take(plan, number, retakes) for number, plan in enumerate(plans, 1))
     if parallel > 1 and len(plans) > 1:
-        yield from _side_by_side(plans, out, interrupt, progress, min(parallel, len(plans)))
-        return
-    for plan in plans:
-        if interrupt.reason:
-            return
+        finished = _side_by_side(waiting, out, interrupt, progress, min(parallel, len(plans)))
+    else:
+        finished = _one_by_one(waiting, out, interrupt, progress)
+    with contextlib.closing(finished):
+        for take, result in finished:
+            yield result
+            if result.spoiled and take.retakes_left and not interrupt.reason:
+                progress.say(
+                    f"the test machine spoiled {result.scenario} over {result.profile}, so it is placed again "
+                    f"(retake {retakes - take.retakes_left + 1} of {retakes})"
+                )
+                again = take.plan.changed(retake_of=folder_name(result))
+                waiting.appendleft(_Take(again, take.number, take.retakes_left - 1))
+
+
+def _one_by_one(waiting: deque[_Take], out: Path, interrupt: Interrupt, progress: Progress) -> _Finished:
+    is_first = True
+    while waiting and not interrupt.reason:
+        take = waiting.popleft()
         try:
-            with turn_on_account(plan, interrupt, progress.say):
-                result = place_call(plan, out, interrupt, progress)
+            with turn_on_account(take.plan, interrupt, progress.say):
+                result = place_call(take.plan, out, interrupt, progress)
         except (Unreachable, InputError) as error:
             # The input was good when the first call was placed. Since then, say, a device has gone.
-            if isinstance(error, InputError) and plan is plans[0]:
+            if isinstance(error, InputError) and is_first:
                 raise
-            result = unplaced(plan, out, str(error), progress)
-        yield result
+            result = unplaced(take.plan, out, str(error), progress)
+        is_first = False
+        yield take, result
 
 
 def _side_by_side(
-    plans: list[Plan], out: Path, interrupt: Interrupt, progress: Progress, parallel: int
-) -> Iterator[Result]:
-    """A process for each call, so that judging one never stalls another. Other gates are still kept out."""
+    waiting: deque[_Take], out: Path, interrupt: Interrupt, progress: Progress, parallel: int
+) -> _Finished:
+    """Use a process for each call, so that judging one never stalls another. Other gates are still kept out."""
     with contextlib.ExitStack() as stack:
-        accounts = {account: plan for plan in plans if (account := account_of(plan))}
+        accounts = {account: take.plan for take in waiting if (account := account_of(take.plan))}
         try:
             for _, plan in sorted(accounts.items()):
                 stack.enter_context(turn_on_account(plan, interrupt, progress.say))
         except Unreachable as error:
-            yield from (unplaced(plan, out, str(error), progress) for plan in plans)
+            yield from ((take, unplaced(take.plan, out, str(error), progress)) for take in list(waiting))
             return
         others = set(multiprocessing.active_children())
         pool = stack.enter_context(workers.pool(parallel, _catch_signals))
-        waiting = [plan.changed(parallel=parallel) for plan in reversed(plans)]
-        running: set[Future[Result]] = set()
+        running: dict[Future[Result], _Take] = {}
         told = False
         while running or (waiting and not interrupt.reason):
             while waiting and len(running) < parallel and not interrupt.reason:
-                label = f"[{len(plans) - len(waiting) + 1}] "
-                running.add(pool.submit(_place_in_worker, waiting.pop(), out, progress.for_worker(label)))
-            done, running = wait(running, 0.1, FIRST_COMPLETED)
-            yield from (future.result() for future in done)
+                take = waiting.popleft()
+                plan, shown = take.plan.changed(parallel=parallel), progress.for_worker(f"[{take.number}] ")
+                running[pool.submit(_place_in_worker, plan, out, shown)] = take
+            for future in wait(running, 0.1, FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
             if interrupt.reason and not told:
                 told = True
                 for worker in set(multiprocessing.active_children()) - others:
