@@ -7,10 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
+from gate.model.redaction import Secrets
+from gate.model.wire import Unreachable
+
 _SECRET_NAME = re.compile(r"secret|password|authorization|credentials?$|headers$|token$|key(_?id)?$", re.I)
 # Under these lies a tool's JSON Schema, which names a password without holding one.
 _SCHEMAS = ("parameters", "properties", "parametersJsonSchema")
 _SECURE = ("https", "wss")
+_PATH_TOKEN_CHARS = 16
 
 
 def credentials_in(value: Any, *, secret: bool = False) -> Iterator[str]:
@@ -29,23 +33,50 @@ def credentials_in(value: Any, *, secret: bool = False) -> Iterator[str]:
             yield from filter(None, (url[1], url[2], *(given for _, given in parse_qsl(url[2] or ""))))
 
 
-def checked_socket_url(asked: str, given: str) -> str:
-    """A WebSocket address that the server at `asked` handed out. ValueError says why it is not dialled."""
+def checked_url(asked: str, given: str, kind: str = "ws") -> str:
+    """Check a `ws` or `http` address that the server at `asked` handed out. ValueError says what is wrong."""
     try:
         old, new = urlsplit(asked), urlsplit(given)
-        valid = new.scheme in ("ws", "wss") and new.hostname and new.port != 0 and given.isprintable()
+        valid = new.scheme in (kind, f"{kind}s") and new.hostname and new.port != 0 and given.isprintable()
     except ValueError:
         valid = False
     if not valid:
-        raise ValueError("an address that is not ws:// or wss://")
-    if old.scheme in _SECURE and new.scheme == "ws" and new.hostname != old.hostname:
-        raise ValueError(f"an unencrypted ws:// address on another host, {new.hostname}. It must be wss://")
+        raise ValueError(f"an address that is not {kind}:// or {kind}s://")
+    if old.scheme in _SECURE and new.scheme == kind and new.hostname != old.hostname:
+        raise ValueError(
+            f"an unencrypted {kind}:// address on another host, {new.hostname}. It must be {kind}s://"
+        )
     return given
+
+
+def issued_url(asked: str, given: object, key: str, secrets: Secrets, kind: str = "ws") -> str:
+    """Check the address under `key` in the answer from `asked`, and keep its secrets. May raise Unreachable."""
+    if not isinstance(given, str):
+        raise Unreachable(f"the answer of {urlsplit(asked).hostname} holds no `{key}`")
+    try:
+        url = checked_url(asked, given.strip(), kind)
+    except ValueError as error:
+        raise Unreachable(f"the answer's `{key}` is {error}") from None
+    keep_secret(url, secrets)
+    return url
+
+
+def keep_secret(url: str, secrets: Secrets) -> None:
+    """Keep whatever may be a token in an address that was made for this call out of what is saved."""
+    secrets.add_url(url)
+    for part in urlsplit(url).path.split("/"):
+        if len(part) >= _PATH_TOKEN_CHARS:
+            secrets.add(part)
 
 
 def same_server(one: str, other: str) -> bool:
     """Whether headers meant for one address may go to the other."""
     return _server(one) == _server(other)
+
+
+def is_header(name: str, value: str) -> bool:
+    """Say whether HTTP allows this header."""
+    return bool(re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.A)) and value.strip().isprintable()
 
 
 def is_secure(url: str) -> bool:
@@ -71,3 +102,6 @@ def sent_url(url: str) -> str:
 def _server(url: str) -> tuple[bool, str | None, int]:
     parts, secure = urlsplit(url), is_secure(url)
     return secure, parts.hostname, parts.port or (443 if secure else 80)
+
+
+checked_socket_url = checked_url
