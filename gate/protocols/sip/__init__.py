@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from gate.model.wire import Message
-from gate.protocols.base import Config, Output, Protocol
+from gate.model.wire import Message, Unreachable
+from gate.protocols.base import Config, Output, Post, Protocol
 from gate.protocols.sip.dial import Options
 from player.codecs import Samples
 from player.rtp_sender import RtpSender
@@ -25,6 +25,23 @@ class Sip(Protocol):
         self.options = Options.read(config)
         self.sender = RtpSender(self.options.codecs[0])
         self.wire_bps = (_BPS[self.options.codecs[0]],) * 2
+        self.left_open = False  # the transport sets it
+
+    @classmethod
+    def transport(cls, url: str) -> str:
+        """Name the SIP transport, for a SIP address."""
+        if not url.lower().startswith("sip"):
+            raise ValueError("needs a SIP address, such as sip:agent@example.com")
+        return "sip"
+
+    def rtp_sender(self) -> RtpSender:
+        """Return the sender, whose codec follows the negotiation."""
+        return self.sender
+
+    async def end_call(self, post: Post) -> None:
+        """Report a hang-up that the far end never confirmed."""
+        if self.left_open:
+            raise Unreachable("the far end did not confirm our hang-up")
 
     def receive(self, now_ms: float, message: Message) -> Iterable[Output]:
         """Never called: signalling reaches the session as a Signal, and audio as a Packet."""

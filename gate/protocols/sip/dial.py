@@ -18,18 +18,32 @@ _ALIASES = {"ulaw": "pcmu", "mulaw": "pcmu", "g711u": "pcmu", "alaw": "pcma", "g
 
 def parse_uri(text: str) -> URI:
     """Read an address, without any `?NAME=VALUE` headers. Messages never quote it, since it may hold a password."""
-    scheme, _, rest = text.strip().strip("<>").partition(":")
-    login, at, place = rest.removeprefix("//").partition("?")[0].rpartition("@")
+    scheme, _, rest = text.strip().partition(":")
+    login, at, place = rest.partition("?")[0].rpartition("@")
     try:
         uri = URI.parse(f"{scheme.lower()}:{login.replace('#', '%23')}{at}{place}")
     except ValueError:
         uri = None
-    if uri is None or uri.scheme == "tel" or not (uri.port is None or 0 < uri.port < 1 << 16):
+    if (
+        uri is None
+        or uri.scheme == "tel"
+        or rest.startswith("/")
+        or not (uri.port is None or 0 < uri.port < 1 << 16)
+    ):
         raise ValueError(
             "this is not a SIP address. Write sip:USER@HOST, with :PORT and ;transport=tcp if needed"
         )
     transport_of(uri)
     return uri
+
+
+def parse_address(url: str) -> tuple[URI, dict[str, str]]:
+    """Read the agent's address. Its `?NAME=VALUE` pairs are headers, as in RFC 3261."""
+    pairs = (pair.partition("=") for pair in url.partition("?")[2].split("&") if pair)
+    headers = {unquote(name): unquote(value) for name, _, value in pairs}
+    if not all(re.fullmatch(r"[\w.-]+", name, re.A) and text.isprintable() for name, text in headers.items()):
+        raise ValueError("what follows `?` in a SIP address must be headers: NAME=VALUE&NAME=VALUE")
+    return parse_uri(url), headers
 
 
 def transport_of(uri: URI) -> str | None:
@@ -97,14 +111,8 @@ class Dial:
 
     @classmethod
     def of(cls, url: str, headers: Mapping[str, str], options: Options) -> "Dial":
-        """Join an address with the options. Its `?NAME=VALUE` pairs are headers, as in RFC 3261."""
-        uri = parse_uri(url)
-        pairs = (pair.partition("=") for pair in url.partition("?")[2].split("&") if pair)
-        in_url = {unquote(name): unquote(value) for name, _, value in pairs}
-        if not all(
-            re.fullmatch(r"[\w.-]+", name, re.A) and value.isprintable() for name, value in in_url.items()
-        ):
-            raise ValueError("what follows `?` in a SIP address must be headers: NAME=VALUE&NAME=VALUE")
+        """Join an address and its headers with the options."""
+        uri, in_url = parse_address(url)
         user = options.user or (uri.password and uri.user) or ""
         password = options.password or uri.password or ""
         return cls(options, replace(uri, password=None), user, password, {**in_url, **headers})
@@ -143,7 +151,7 @@ def _text(config: Config, name: str) -> str:
 
 def _option_uri(name: str, text: str) -> URI:
     try:
-        return parse_uri(text if re.match(r"<?sips?:(?!\d+(;|$))", text, re.I) else f"sip:{text}")
+        return parse_uri(text if re.match(r"sips?:(?!\d+(;|$))", text, re.I) else f"sip:{text}")
     except ValueError as error:
         raise ValueError(f"`options.{name}`: {error}") from None
 
