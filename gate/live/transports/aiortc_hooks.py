@@ -1,87 +1,158 @@
 """Every private name of aiortc and aioice that the gate touches. pyproject.toml pins both to what was tested.
 
 aiortc's own receive buffer turns one lost packet into a stall of a quarter of a second, and holds back the
-end of each reply. A gate that listened behind it would blame the agent for both, so RTP is taken ahead of it.
+end of each reply. A gate that listened behind it would blame the agent for both. So RTP is taken straight
+from the socket, which also spares each packet a queue and a task switch.
 """
 
+import asyncio
 import contextlib
-import struct
-import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
-import aioice.ice
-from aiortc import RTCRtpTransceiver
-from aiortc.rtp import RtpPacket
+import pylibsrtp
+from aioice import ice as aioice
+from aiortc import RTCDtlsTransport, RTCIceServer, RTCRtpTransceiver
+from aiortc.rtcicetransport import connection_kwargs
+from aiortc.rtcrtpreceiver import StreamStatistics
+from aiortc.rtp import RtpPacket, is_rtcp
 
-_SIOCGSTAMPNS = 0x8907
-_TIMESPEC = struct.Struct("@ll")
+from gate.live.transports.arrival import arrival_s
 
-
-@contextlib.contextmanager
-def loopback_candidates() -> Iterator[None]:
-    """aioice gathers every address but 127.0.0.1, and has no setting for that."""
-    before = aioice.ice.get_host_addresses
-    aioice.ice.get_host_addresses = lambda use_ipv4, use_ipv6: ["127.0.0.1"]
-    try:
-        yield
-    finally:
-        aioice.ice.get_host_addresses = before
+_OPUS_CLOCK_HZ = 48_000
+_GATHER_S = 5.0
+# Once one server has given a candidate, the others get this much longer. Where UDP is blocked, they never answer.
+_STRAGGLER_S = 0.3
 
 
-def _arrival_s(socket: Any) -> float:
-    """When the kernel got the datagram that was just read, which no stall of ours can change."""
-    now_s = time.monotonic()
-    if sys.platform == "linux" and socket is not None:
-        import fcntl
-
-        with contextlib.suppress(OSError):
-            seconds, nanoseconds = _TIMESPEC.unpack(fcntl.ioctl(socket, _SIOCGSTAMPNS, bytes(_TIMESPEC.size)))
-            age_s = time.time() - (seconds + nanoseconds / 1e9)
-            # The stamp is wall-clock time, which can be stepped.
-            return now_s - age_s if 0 <= age_s < 60 else now_s
-    return now_s
+def host_addresses() -> list[str]:
+    """Return this machine's addresses, apart from loopback."""
+    return aioice.get_host_addresses(use_ipv4=True, use_ipv6=True)
 
 
-class RtpTap:
-    """Direct access to one audio transceiver's packets. Make it once candidates have been gathered."""
+class Sockets:
+    """The sockets under one peer connection. Make it before candidates are gathered.
 
-    def __init__(self, transceiver: RTCRtpTransceiver, on_packet: Callable[[RtpPacket], None]) -> None:
-        self.arrived_s = time.monotonic()  # of the datagram that is being handled, RTP or not
-        self._transceiver: Any = transceiver
-        receiver: Any = self._transceiver.receiver
-        self._stamp_datagrams(receiver.transport.transport)
-        handle = receiver._handle_rtp_packet
+    aioice would bind every address but 127.0.0.1, and ask only the first STUN and the first TURN server.
+    This binds `addresses`, and asks all of `servers`.
+    """
 
-        async def tap(packet: RtpPacket, arrival_time_ms: int) -> None:
-            on_packet(packet)
-            await handle(packet, arrival_time_ms=arrival_time_ms)  # it feeds the RTCP receiver reports
+    def __init__(
+        self,
+        dtls: RTCDtlsTransport,
+        addresses: Sequence[str],
+        servers: Sequence[RTCIceServer],
+        on_packet: Callable[[RtpPacket, float], None],
+    ) -> None:
+        self.arrived_s = time.monotonic()  # when the datagram that aiortc is handling arrived
+        self._dtls = cast(Any, dtls)
+        self._connection: Any = self._dtls.transport._connection
+        self._on_packet = on_packet
+        self._stamp_s = self.arrived_s
+        self._bind = self._connection.get_component_candidates
 
-        receiver._handle_rtp_packet = tap
-        # Nobody reads aiortc's track, so nothing need be decoded into it.
-        receiver._RTCRtpReceiver__jitter_buffer.add = lambda packet, **_: (False, [])
+        async def gather(**_: object) -> list[Any]:
+            return [*await self._bind_hosts(addresses), *await self._ask_servers(servers)]
 
-    def _stamp_datagrams(self, ice: Any) -> None:
-        """Stamps wait in a queue beside aioice's own queue of datagrams."""
-        connection, stamps, latest = ice._connection, deque[float](), [time.monotonic()]
+        async def handle_rtp(data: bytes, arrival_time_ms: int) -> None:
+            self._take_rtp(data, self.arrived_s)  # it came before the handshake had given us the keys
 
-        def watch(protocol: Any) -> None:
-            receive, socket = protocol.datagram_received, protocol.transport.get_extra_info("socket")
+        self._connection.get_component_candidates = gather
+        self._dtls._handle_rtp_data = handle_rtp
+        self._stamp_queue()
 
-            def stamped(data: bytes, address: Any) -> None:
-                latest[0] = _arrival_s(socket)
+    async def add_addresses(self, addresses: Sequence[str]) -> None:
+        """Bind more addresses. They are paired with the remote candidates that are added from now on."""
+        self._connection._local_candidates += await self._bind_hosts(addresses)
+
+    def send_rtp(self, transceiver: RTCRtpTransceiver, packet: RtpPacket) -> None:
+        """Send a packet that we numbered ourselves, so that what the shaper drops shows as a loss."""
+        dtls, pair = self._dtls, self._connection._nominated.get(1)
+        if pair and dtls.state == "connected":
+            packet.ssrc, packet.extensions.mid = transceiver.sender._ssrc, transceiver.mid
+            data = dtls._tx_srtp.protect(packet.serialize(dtls._rtp_header_extensions_map))
+            pair.protocol.transport.sendto(data, pair.remote_addr)
+
+    async def _bind_hosts(self, addresses: Sequence[str]) -> list[Any]:
+        known = len(self._connection._protocols)
+        candidates: list[Any] = await self._bind(component=1, addresses=list(addresses))
+        for protocol in self._connection._protocols[known:]:
+            self._watch(protocol)
+        return candidates
+
+    async def _ask_servers(self, servers: Sequence[RTCIceServer]) -> list[Any]:
+        hosts = [host for host in self._connection._protocols if ":" not in host.local_candidate.host]
+        reflexive, relayed = [], []
+        for server in servers:
+            settings = connection_kwargs([server])
+            if stun := settings.pop("stun_server", None):
+                reflexive += [asyncio.create_task(aioice.server_reflexive_candidate(h, stun)) for h in hosts]
+            elif settings:
+                allocation = aioice.relayed_candidate(
+                    component=1,
+                    hide_related_address=False,
+                    protocol_factory=lambda: aioice.StunProtocol(self._connection),
+                    **settings,
+                )
+                relayed.append(asyncio.create_task(allocation))
+        tasks: list[asyncio.Task[Any]] = [*reflexive, *relayed]
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_GATHER_S):
+                    if not await _any_succeeds(relayed):
+                        await _any_succeeds(reflexive)
+            if tasks:
+                await asyncio.wait(tasks, timeout=_STRAGGLER_S)
+        finally:
+            found = [task.result() for task in tasks if _succeeded(task)]
+            for task in tasks:
+                task.cancel()
+            for relay in filter(None, (protocol for _, protocol in found)):
+                self._connection._protocols.append(relay)  # so that closing gives the allocation back
+                self._watch(relay)
+        return [candidate for candidate, _ in found]
+
+    def _watch(self, protocol: Any) -> None:
+        receive, socket, dtls = (
+            protocol.datagram_received,
+            protocol.transport.get_extra_info("socket"),
+            self._dtls,
+        )
+
+        def received(data: bytes, address: Any) -> None:
+            self._stamp_s = arrival_s(socket)
+            if dtls._rx_srtp is None or not data or not 127 < data[0] < 192 or is_rtcp(data):
                 receive(data, address)
+                return
+            try:
+                data = dtls._rx_srtp.unprotect(data)  # which proves who sent it
+            except (pylibsrtp.Error, ValueError):
+                return
+            self._take_rtp(data, self._stamp_s)
 
-            protocol.datagram_received = stamped
+        protocol.datagram_received = received
 
-        for protocol in connection._protocols:
-            watch(protocol)
-        enqueue, dequeue = connection.data_received, ice._recv
+    def _take_rtp(self, data: bytes, at_s: float) -> None:
+        try:
+            packet = RtpPacket.parse(data)
+        except ValueError:
+            return
+        self._on_packet(packet, at_s)
+        if receiver := self._dtls._rtp_router.route_rtp(packet):
+            streams = receiver._RTCRtpReceiver__remote_streams  # aiortc makes its receiver reports from these
+            if packet.ssrc not in streams:
+                streams[packet.ssrc] = StreamStatistics(_OPUS_CLOCK_HZ)
+            streams[packet.ssrc].add(packet)
+
+    def _stamp_queue(self) -> None:
+        """Keep the stamps of all other datagrams in a queue beside aioice's own."""
+        ice, stamps = self._dtls.transport, deque[float]()
+        enqueue, dequeue = self._connection.data_received, ice._recv
 
         def data_received(data: bytes, component: int) -> None:
-            stamps.append(latest[0])
+            stamps.append(self._stamp_s)
             enqueue(data, component)
 
         async def recv() -> bytes:
@@ -89,11 +160,14 @@ class RtpTap:
             self.arrived_s = stamps.popleft() if stamps else time.monotonic()
             return data
 
-        connection.data_received, ice._recv = data_received, recv
+        self._connection.data_received, ice._recv = data_received, recv
 
-    async def send(self, payload_type: int, sequence: int, timestamp: int, payload: bytes) -> None:
-        """Send a packet that we numbered ourselves, so that what the shaper drops shows as a loss."""
-        sender = self._transceiver.sender
-        packet = RtpPacket(payload_type, 0, sequence & 0xFFFF, timestamp & 0xFFFFFFFF, sender._ssrc, payload)
-        packet.extensions.mid = self._transceiver.mid
-        await sender.transport._send_rtp(packet.serialize(sender.transport._rtp_header_extensions_map))
+
+def _succeeded(task: asyncio.Task[Any]) -> bool:
+    return task.done() and not task.cancelled() and task.exception() is None
+
+
+async def _any_succeeds(tasks: Sequence[asyncio.Task[Any]]) -> bool:
+    while not any(map(_succeeded, tasks)) and (pending := [task for task in tasks if not task.done()]):
+        await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+    return any(map(_succeeded, tasks))

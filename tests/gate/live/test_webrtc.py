@@ -9,7 +9,7 @@ import gate
 from gate.jobs.sweep import tally_seeds
 from gate.judge.verdict import Judgement
 from gate.live.transports.http import Http
-from gate.live.transports.webrtc import WebRtc, only_loopback
+from gate.live.transports.webrtc import WebRtc
 from gate.model.wire import Packet
 from gate.protocols import Address, Config, find_protocol
 from gate.store.folder import open_run
@@ -74,7 +74,7 @@ def test_the_hooks_see_every_packet_with_the_kernels_stamp_on_loopback_alone(ser
             await asyncio.sleep(0.3)
             time.sleep(0.6)
             await asyncio.sleep(0.3)
-            return transport._peer.localDescription.sdp, [
+            return transport._peer.connection.localDescription.sdp, [
                 pair for pair in seen if isinstance(pair[0], Packet)
             ]
         finally:
@@ -86,13 +86,3 @@ def test_the_hooks_see_every_packet_with_the_kernels_stamp_on_loopback_alone(ser
     assert len(packets) > 40
     assert set(np.diff([packet.sequence for packet, _ in packets]) % 65536) == {1}
     assert np.diff([at_s for _, at_s in packets]).max() < 0.3, "the 600 ms stall shows in the stamps"
-
-
-def test_an_answer_from_loopback_keeps_only_loopback_candidates():
-    candidates = [
-        f"a=candidate:1 1 udp 1 {host} 9 typ host" for host in ("127.0.0.1", "192.0.2.1", "x.local")
-    ]
-    assert only_loopback("\n".join([*candidates, "a=end-of-candidates"])).split() == [
-        *candidates[0].split(),
-        "a=end-of-candidates",
-    ]
