@@ -22,6 +22,7 @@ from gate.model.redaction import Secrets
 from gate.model.settings import MEDIA, Echo, Limits, Settings
 from gate.model.wire import MAX_RATE
 from gate.protocols import Config, Protocol, find_protocol
+from gate.protocols.credentials import is_header
 from netem import Profile, ProfileError, load_profile
 from player.codecs import Samples
 from player.completion import BLIND_QUIET_MS, CONDITIONS, QUIET_MS
@@ -96,6 +97,12 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
     planner = _Planner(reader, overrides)
     page = scenario.client and browser.plan_page(scenario, overrides, reader, secrets)
     planner.check_addresses(scenario, url, secrets)
+    shown_url = url
+    if connect := agent.connect:
+        if scenario.client:
+            raise reader.error(("agent", "connect"), "a page connects by itself. Drop `connect`, or `client`")
+        shown_url = url or connect.endpoint
+        url = planner.check("", lambda: connect.check(url, secrets), ("agent", "connect"))
     name, protocol, transport = planner.protocol(scenario, url, secrets)
     media = MEDIA[transport]
     if not scenario.lines and scenario.greeting not in ("required", "request", "forbidden"):
@@ -111,12 +118,14 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
         prepare_line(line, scenario.voice, reader, ("lines", index), secrets)
         for index, line in enumerate(scenario.lines)
     ]
+    if dialled := url:
+        planner.check("", lambda: protocol.check_url(dialled), ("agent",))
     planner.check_lines(scenario, name, protocol)
     echo = file.Echo() if scenario.echo is True else scenario.echo or None
     build = overrides.build or agent.build
     settings = Settings(
         scenario=secrets.blank(scenario.name or path.stem),
-        agent=secrets.blank_url(url) if url else "the reference agent",
+        agent=secrets.blank_url(shown_url) if shown_url else "the reference agent",
         reference=url is None,
         protocol=name,
         transport=transport,
@@ -174,7 +183,13 @@ def _protocol_kind(scenario: file.Scenario, name: str) -> type[Protocol]:
 def _config(scenario: file.Scenario, secrets: Secrets, *, rtp: bool) -> Config:
     agent = scenario.agent
     return Config(
-        agent.session, agent.rate, agent.options, scenario.greeting == "request", rtp, secrets=secrets
+        agent.session,
+        agent.rate,
+        agent.options,
+        scenario.greeting == "request",
+        rtp,
+        secrets=secrets,
+        fetches_token=bool(agent.connect and agent.connect.token),
     )
 
 
@@ -213,9 +228,9 @@ class _Planner:
             self.check("agent", lambda: _check_url(url, ("ws", "wss", "http", "https")), ("agent", "url"))
             secrets.add_url(url)
         for name, value in agent.headers.items():
-            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.A) or not value.strip().isprintable():
+            if not is_header(name, value):
                 raise error(("agent", "headers", name), "a header is a one-word name and a one-line value")
-        if agent.url and agent.reference:
+        if (agent.url or agent.connect) and agent.reference:
             raise error(
                 ("agent", "reference"), "these options are for the reference agent. Drop them, or `url`"
             )

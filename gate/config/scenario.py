@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from gate.config.connect import Connect
 from gate.model.settings import Greeting
 
 
@@ -46,9 +47,10 @@ class Agent(_Section):
 
     url: Annotated[str | None, _doc("ws:// or wss:// for a WebSocket, http:// or https:// for WebRTC")] = None
     protocol: Annotated[
-        str | None, _doc("realtime, twilio, pcm, pipecat, gemini, elevenlabs, deepgram, or a plugin's name")
+        str | None, _doc("A name from docs/protocols.md, such as realtime or twilio, or a plugin's")
     ] = None
     headers: dict[str, str] = {}
+    connect: Connect | None = None
     build: Annotated[str | None, _doc("Another stamp fails the run, and so does none")] = None
     build_from: BuildFrom | None = None
     session: Annotated[Any, _doc("The agent's definition, passed through as written")] = None

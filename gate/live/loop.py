@@ -11,13 +11,14 @@ from urllib.parse import urlsplit
 
 from gate.config.plan import Plan
 from gate.events import Closed, Reference
+from gate.live.entry import Entry
 from gate.live.session import Session
 from gate.live.shutdown import Interrupt
 from gate.live.stamps import stamp_in
 from gate.live.transports import make_transport
 from gate.live.transports.base import Flood, Incoming, Transport
 from gate.live.transports.http import Http
-from gate.model.records import Ended, Stall
+from gate.model.records import Ended, Note, Stall
 from gate.model.wire import Unreachable
 from gate.protocols import Address, Protocol
 from gate.store.folder import RunWriter
@@ -72,8 +73,9 @@ class LiveCall:
 
     async def _place(self) -> None:
         http = Http(self._plan.ca_file)
+        entry = Entry(self._protocol, self._plan.scenario.agent.connect, http.post)
         try:
-            dial = asyncio.create_task(self._dial(http))
+            dial = asyncio.create_task(self._dial(http, entry))
             while not dial.done() and not self._interrupt.reason:
                 await asyncio.wait([dial], timeout=0.05)
             if not dial.done():
@@ -86,10 +88,14 @@ class LiveCall:
             self._session.record(Ended(0.0, "unreachable", f"no call could be placed: {error}"))
         finally:
             self._writer.flush()
-            await self._transport.close()
-            await http.client.close()
+            try:
+                await self._transport.close()
+            finally:  # an open call is billed
+                if warning := await entry.leave():
+                    self._session.record(Note(0.0, warning))
+                await http.client.close()
 
-    async def _dial(self, http: Http) -> str | None:
+    async def _dial(self, http: Http, entry: Entry | None = None) -> str | None:
         """Returns the agent's build stamp, if it shows one this early."""
         source, stamp = self._plan.scenario.agent.build_from, None
         if source and source.url:
@@ -98,7 +104,8 @@ class LiveCall:
             body = await http.get(Address(source.url, self._address.headers if own else {}))
             text = body.decode("utf-8-sig", "replace")
             stamp = stamp_in(text, source.path) if source.path else text.strip().strip('"')
-        await self._transport.connect(http, self._address, self._protocol)
+        address = await entry.enter(self._address) if entry else self._address
+        await self._transport.connect(http, address, self._protocol)
         if REFERENCE_HEADER in http.response_headers:
             self._session.announce(0.0, Reference())
         if source is None or source.header:

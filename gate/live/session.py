@@ -24,6 +24,7 @@ from gate.model import ceilings
 from gate.model.records import Ended, LineStarted, Received, Record, Sent, Tick, TurnEnded
 from gate.model.wire import FRAME_MS, Message, Packet, Sound
 from gate.protocols import Output, Protocol, ToolRequest
+from gate.protocols.base import BadAudio
 from gate.store.agent_audio import Ingest
 from gate.store.folder import RunWriter
 from player.chunks import Reply
@@ -184,6 +185,10 @@ class Session:
         self._in_flight_bytes -= record.bytes
         if message is not None:
             self._read(record, message)
+        elif isinstance(close := next(iter(record.events), None), ev.Closed):
+            meant = list(filter(None, map(self._event, self._protocol.closed(self._now_ms, close))))
+            # A close that blocks the call is no hang-up of the agent's.
+            record.events = meant if any(isinstance(e, ev.Blocked) for e in meant) else [*meant, close]
         secrets = self._plan.secrets
         self._writer.write(
             msgspec.structs.replace(record, events=[secrets.blank_fields(e) for e in record.events])
@@ -203,7 +208,9 @@ class Session:
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
             cause = f"no {error}" if isinstance(error, KeyError) else str(error)
             cause = self._plan.secrets.blank(cause)[:200]
-            record.events.append(ev.Malformed(f"a message that could not be read ({cause})"))
+            record.events.append(
+                ev.Malformed(f"a message that could not be read ({cause})", isinstance(error, BadAudio))
+            )
             has_audio = False
         if not has_audio:
             raw = self._protocol.as_text(message)
@@ -217,6 +224,12 @@ class Session:
         if isinstance(output, ToolRequest):
             if tool := self._plan.tools.get(output.name):
                 self._at(self._now_ms + tool.delay, lambda: self._answer(output))
+            elif output.client_only:
+                name = output.name[:100]
+                return ev.Blocked(
+                    f"the agent waits for the client to run or approve the tool {name!r}, and the scenario does "
+                    f"not list it. Add `tools: {{{name}: {{result: ...}}}}`"
+                )
             return None
         # Its fields came from the agent, and must be fit to save and read back.
         fields: dict[str, Any] = msgspec.to_builtins(output)
@@ -249,7 +262,12 @@ class Session:
             self.call.player.forget(self.call.turns[max(0, turn.number - 3)].start_ms - FORGET_MS)
             for index, digit in enumerate(self._plan.keys(turn.number)):
                 self._at(turn.start_ms + index * DTMF_SPACING_MS, self._press(digit))
+            # Just after the first sound, so that a reply which this cuts off was still playing at it.
+            self._at(turn.voiced_from_ms + 1, self._begin_line(backchannel=turn.backchannel_of is not None))
             self._at(turn.spoken_ms + FRAME_MS, lambda: self._protocol.line_spoken(self._now_ms))
+
+    def _begin_line(self, *, backchannel: bool) -> Callable[[], None]:
+        return lambda: self._protocol.line_started(self._now_ms, backchannel=backchannel)
 
     def _press(self, digit: str) -> Callable[[], None]:
         return lambda: self._protocol.send_dtmf(self._now_ms, digit)
@@ -260,6 +278,16 @@ class Session:
             self.record(Sent(round(self._now_ms, 3), self._for_timeline(self._protocol.as_text(message))))
             self._uplink.send(self._now_ms, message)
         self._protocol.outbox.clear()
+        self._take_notices()
+
+    def _take_notices(self) -> None:
+        while self._protocol.notices:
+            event = self._event(self._protocol.notices.pop(0))
+            if isinstance(event, ev.Clear):  # the client empties its own queue, with no network in between
+                now_ms = self._arrival(self._now_ms)
+                self._hold(Received(now_ms, now_ms, 0, [event]))
+            elif event:
+                self.announce(self._now_ms, event)
 
     def _for_timeline(self, raw: str) -> str:
         # Blanked with room to spare before it is cut, so that the cut leaves no half of a secret.

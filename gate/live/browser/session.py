@@ -175,7 +175,9 @@ class PageSession(Session):
     def _post(self) -> None:
         """The page does the talking."""
         self._protocol.outbox.clear()
+        self._take_notices()
 
     def _send_frame(self) -> None:
         """The page sends the caller's audio."""
         self._microphone.until_ms += FRAME_MS
+        self._protocol.tick(self._now_ms)
