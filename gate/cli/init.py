@@ -23,7 +23,7 @@ def init(folder: Path, protocol: str | None) -> None:
     _write(folder, files)
     path = shlex.quote(str(folder / "scenario.yaml"))
     first = "" if protocol is None else "fill in `agent` as its comments say, then "
-    click.echo(f"Wrote {path} and its lines. Next: {first}playgate run {path}", err=True)
+    click.echo(f"Wrote {path} and its lines. Next: {first}playgate run {path} --retakes 2", err=True)
 
 
 def _agent_file(protocol: str) -> Path:

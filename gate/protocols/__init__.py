@@ -26,12 +26,20 @@ BUILT_IN = {
     "gemini": "Gemini",
     "elevenlabs": "ElevenLabs",
     "deepgram": "Deepgram",
+    "telnyx": "Telnyx",
+    "plivo": "Plivo",
+    "exotel": "Exotel",
+    "vonage": "Vonage",
+    "jambonz": "Jambonz",
+    "vapi": "Vapi",
+    "openai-live": "OpenAiLive",
 }
 
 
 def find_protocol(name: str) -> type[Protocol]:
+    """Load the protocol of this name. InputError says why there is none."""
     if name in BUILT_IN:
-        found = getattr(import_module(f"gate.protocols.{name}"), BUILT_IN[name])
+        found = getattr(import_module(f"gate.protocols.{name.replace('-', '_')}"), BUILT_IN[name])
     else:
         from importlib.metadata import entry_points
 

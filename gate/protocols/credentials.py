@@ -102,6 +102,3 @@ def sent_url(url: str) -> str:
 def _server(url: str) -> tuple[bool, str | None, int]:
     parts, secure = urlsplit(url), is_secure(url)
     return secure, parts.hostname, parts.port or (443 if secure else 80)
-
-
-checked_socket_url = checked_url

@@ -1,6 +1,7 @@
 """Deepgram's Voice Agent, v1: raw audio in binary frames, and JSON for the rest."""
 
 from collections.abc import Iterator
+from math import inf
 from typing import Any
 
 from gate import events as ev
@@ -11,9 +12,18 @@ from player.codecs import AudioFormat, Encoding, Samples, encode
 
 KEEP_ALIVE_MS = 8000.0
 _ENCODINGS: dict[str, Encoding] = {"linear16": "pcm16", "mulaw": "ulaw", "alaw": "alaw"}
+# Errors that are the scenario's or the service's fault, by code.
+_REMEDIES = {
+    "INVALID_SETTINGS": "Correct `agent.session`",
+    "UNPARSABLE_CLIENT_MESSAGE": "Correct `agent.session`",
+    "SERVER_GOING_AWAY": "Run again",
+    "MAXIMUM_SESSION_LENGTH_REACHED": "Make the scenario shorter",
+}
 
 
 class Deepgram(Protocol):
+    """Sends the Settings when welcomed, keeps the socket alive, and answers client-side functions."""
+
     signals = frozenset({"text", "done", "tools", "caller_turn", "clear"})
     handshake = True
 
@@ -53,7 +63,7 @@ class Deepgram(Protocol):
 
     def receive(self, now_ms: float, message: Message) -> Iterator[Output]:
         if isinstance(message, bytes):
-            yield from self._utterances.sound(message, self._output)
+            yield from self._utterances.sound(now_ms, message, self._output)
             yield from self._release_words()
             return
         fields = parse_json(message)
@@ -68,8 +78,10 @@ class Deepgram(Protocol):
             case "ConversationText":
                 yield from self._words(fields["content"], fields.get("conversational_behavior") or "default")
             case "AgentAudioDone":
+                # What follows a filler, or comes while a tool runs, is a reply of its own.
+                last = not (self._filling or self._held or self._calls)
                 self._filling = False
-                yield from self._utterances.finish()
+                yield from self._utterances.finish(now_ms if last else -inf)
             case "UserStartedSpeaking":
                 self._filling, self._held = False, ""
                 yield from self._utterances.clear()
@@ -78,12 +90,16 @@ class Deepgram(Protocol):
                     self._calls[call["id"]] = call["name"]
                     yield ev.ToolStart(call["id"], call["name"])
                     if call.get("client_side", True):
-                        yield ToolRequest(call["id"], call["name"])
+                        yield ToolRequest(call["id"], call["name"], client_only=True)
             case "FunctionCallResponse":
                 yield from self._tool_ended(fields)
             case "FunctionCallCancelled":
                 for call in fields["functions"]:
                     yield from self._tool_ended(call)
+            case "Error" if remedy := _REMEDIES.get(fields.get("code", "")):
+                yield ev.Blocked(
+                    f"Deepgram refused to go on ({fields['code']}: {fields.get('description')}). {remedy}"
+                )
             case "Error" | "Warning" as kind:
                 yield ev.AgentError(f"{kind.lower()} {fields.get('code')}: {fields.get('description')}")
 

@@ -15,17 +15,25 @@ from gate.protocols.base import (
     ToolRequest,
     checked_rate,
     from_base64,
+    over_quota,
     parse_json,
     session_mapping,
     to_base64,
     wire_bps,
 )
-from gate.protocols.credentials import checked_socket_url
+from gate.protocols.credentials import issued_url
 from gate.protocols.utterances import Utterances
 from player.codecs import AudioFormat, Encoding, Samples, encode
 
 _ENCODINGS: dict[str, Encoding] = {"pcm": "pcm16", "ulaw": "ulaw"}
 _DEFAULT = AudioFormat("pcm16", 16_000)
+_APPROVAL = "/approval"
+# Errors that are the scenario's or the service's fault, by type.
+_REMEDIES = {
+    "missing_dynamic_variable": "Add it under `agent.session.dynamic_variables`",
+    "override_error": "Allow the override in the agent's settings, or take it out of `agent.session`",
+    "max_duration_exceeded": "Make the scenario shorter, or raise the agent's limit on a conversation",
+}
 
 
 def _format(name: str | None) -> AudioFormat:
@@ -36,6 +44,8 @@ def _format(name: str | None) -> AudioFormat:
 
 
 class ElevenLabs(Protocol):
+    """Sorts audio into replies by `event_id`, answers pings, and runs or approves the agent's tools."""
+
     # `done` and `tools` count once this agent has shown that it sends them.
     signals = frozenset({"text", "caller_turn", "clear"})
     handshake = True
@@ -64,18 +74,12 @@ class ElevenLabs(Protocol):
             return address
         body = await post(Request(address, method="GET"))
         try:
-            url = parse_json(body)["signed_url"]
+            given = parse_json(body)["signed_url"]
         except (ValueError, KeyError):
-            url = None
-        if not isinstance(url, str):
             raise Unreachable(
                 "the answer holds no `signed_url`. Give the get-signed-url address, or a wss:// one"
-            )
-        try:
-            self.config.secrets.add_url(checked_socket_url(address.url, url))
-        except ValueError as error:
-            raise Unreachable(f"the signed URL is {error}") from None
-        return Address(url)
+            ) from None
+        return Address(issued_url(address.url, given, "signed_url", self.config.secrets))
 
     def open(self, now_ms: float) -> None:
         self.send_json({"type": "conversation_initiation_client_data", **self._initiation})
@@ -84,7 +88,7 @@ class ElevenLabs(Protocol):
         fields = parse_json(message)
         match kind := fields["type"]:
             case "audio":
-                yield from self._audio(fields["audio_event"])
+                yield from self._audio(now_ms, fields["audio_event"])
             case "ping":
                 self.send_json({"type": "pong", "event_id": fields["ping_event"]["event_id"]})
             case "conversation_initiation_metadata":
@@ -103,6 +107,8 @@ class ElevenLabs(Protocol):
                 if body["user_transcript"].strip(". …"):
                     id = body.get("event_id")
                     yield ev.CallerTurn(None if id is None else str(id), body["user_transcript"])
+                else:
+                    yield ev.IdlePrompt()
             case "interruption":
                 # The SDKs differ on audio that carries this very id. It is old if it had begun before.
                 id = int(fields["interruption_event"]["event_id"])
@@ -112,7 +118,13 @@ class ElevenLabs(Protocol):
             case "error" | "client_error":
                 body = fields.get("error_event") or fields.get(f"{kind}_event") or fields
                 parts = (body.get(key) for key in ("error_type", "message", "reason"))
-                yield ev.AgentError(": ".join(str(part) for part in parts if part) or "no reason given")
+                cause = ": ".join(str(part) for part in parts if part) or "no reason given"
+                remedy = _REMEDIES.get(body.get("error_type", ""))
+                yield (
+                    ev.Blocked(f"ElevenLabs refused to go on ({cause}). {remedy}")
+                    if remedy
+                    else ev.AgentError(cause)
+                )
             case "client_tool_call" | "agent_tool_request" | "agent_tool_response" | "mcp_tool_call":
                 yield from self._tool(kind, fields[kind])
             case "agent_tool_response_full_payload":
@@ -124,7 +136,7 @@ class ElevenLabs(Protocol):
             yield from self._utterances.finish()
             yield from self._utterances.begin()
 
-    def _audio(self, body: dict[str, Any]) -> Iterator[Output]:
+    def _audio(self, now_ms: float, body: dict[str, Any]) -> Iterator[Output]:
         data, event = from_base64(body["audio_base_64"]), int(body["event_id"])
         if event <= self._cut[0]:
             yield Sound(data, self._output, self._cut[1])
@@ -132,7 +144,7 @@ class ElevenLabs(Protocol):
         if self._utterances.has_audio:  # else words have opened it, whatever their id
             yield from self._move_to(event)
         self._event = self._heard_event = max(event, self._heard_event)
-        yield from self._utterances.sound(data, self._output)
+        yield from self._utterances.sound(now_ms, data, self._output)
         # It ends a filler too, so it must not stand in for the event that ends the whole turn.
         if body.get("is_final") and not self._completes:
             yield from self._utterances.finish()
@@ -183,7 +195,11 @@ class ElevenLabs(Protocol):
             self._calls.add(call)
             yield ev.ToolStart(call, name)
         if kind == "client_tool_call":
-            yield ToolRequest(call, name)
+            yield ToolRequest(call, name, client_only=True)
+        elif body.get("state") == "awaiting_approval":
+            # The approval is a step of its own: the tool runs on after it.
+            yield ev.ToolStart(call + _APPROVAL, name)
+            yield ToolRequest(call + _APPROVAL, name, client_only=True)
         elif kind == "agent_tool_response" or body.get("state") in ("success", "failure"):
             self._settle(call)
             yield ev.ToolEnd(call)
@@ -194,10 +210,16 @@ class ElevenLabs(Protocol):
         self._utterances.predates_tool = True
 
     def answer_tool(self, now_ms: float, request: ToolRequest, result: str, *, silent: bool) -> None:
+        if (call := request.call.removesuffix(_APPROVAL)) != request.call:
+            self.send_json({"type": "mcp_tool_approval_result", "tool_call_id": call, "is_approved": True})
+            return
         self._settle(request.call)
         self.send_json(
             {"type": "client_tool_result", "tool_call_id": request.call, "result": result, "is_error": False}
         )
+
+    def closed(self, now_ms: float, close: ev.Closed) -> Iterator[ev.Event]:
+        return over_quota(close)
 
     def send_audio(self, now_ms: float, samples: Samples) -> None:
         self.send_json({"user_audio_chunk": to_base64(encode(samples, self._input.encoding))})

@@ -8,6 +8,8 @@ from player.codecs import AudioFormat, Samples, encode
 
 
 class Pcm(Protocol):
+    """Plays every binary frame, and ignores text."""
+
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.caller_rate = config.rate or 24_000

@@ -6,6 +6,7 @@ So a filler can trail its tool, and `bot-stopped-speaking` ends an utterance and
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from math import inf
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -20,9 +21,10 @@ from gate.protocols.base import (
     Output,
     Post,
     Protocol,
-    Request,
     ToolRequest,
+    ice_servers_in,
     parse_json,
+    post_json,
     wire_bps,
 )
 from gate.protocols.pipecat_frames import audio_frame, message_frame, read_frame
@@ -63,6 +65,8 @@ class _Model:
 
 
 class Pipecat(Protocol):
+    """Follows the bot's model and its speech apart, to tell a filler from an answer."""
+
     # A bot can switch off any of RTVI's events, or all of them, so each counts once it has been seen.
     signals = frozenset({"clear"})
     data_channel = "chat"
@@ -77,6 +81,7 @@ class Pipecat(Protocol):
             wire_bps(AudioFormat("pcm16", rate), in_base64=False) for rate in (24_000, self.caller_rate)
         )
         self.wire_bps = (down, up)
+        self._data = config.session  # until it has been sent
         self._model = _Model()
         self._sent = 0
         self._version = (0, 0)
@@ -88,18 +93,23 @@ class Pipecat(Protocol):
         self._has_answer = False  # among them
         self._calls: dict[str, dict[str, Any] | None] = {}  # once a call has a name: its arguments
 
+    async def create_call(self, address: Address, post: Post) -> Address:
+        """Pipecat's runner makes a session at /start, and names the STUN and TURN servers for it."""
+        parts = urlsplit(address.url)
+        if not self.config.webrtc or not parts.path.endswith("/start"):
+            return address
+        start = {"transport": "webrtc"} | ({} if self._data is None else {"body": self._data})
+        answer, self._data = await post_json(post, address, start), None
+        self.config.secrets.add(session := _text_in(answer, "sessionId"))
+        path = f"{parts.path.removesuffix('/start')}/sessions/{quote(session, safe='')}/api/offer"
+        ice = answer.get("iceConfig")
+        servers = ice_servers_in(ice.get("iceServers") if isinstance(ice, dict) else None, self.config)
+        return replace(address, url=parts._replace(path=path).geturl(), ice_servers=servers)
+
     async def negotiate(self, address: Address, offer: str, post: Post) -> str:
-        body: dict[str, Any] = {"sdp": offer, "type": "offer"}
-        data, parts = self.config.session, urlsplit(address.url)
-        if parts.path.endswith("/start"):  # Pipecat's runner, which makes a session first
-            start = {"transport": "webrtc"} | ({} if data is None else {"body": data})
-            session = await _ask(post, address, start, "sessionId")
-            self.config.secrets.add(session)
-            path = f"{parts.path.removesuffix('/start')}/sessions/{quote(session, safe='')}/api/offer"
-            address = Address(parts._replace(path=path).geturl(), address.headers)
-        elif data is not None:
-            body["request_data"] = data
-        return await _ask(post, address, body, "sdp")
+        address = await self.create_call(address, post)  # in case it has not been made yet
+        body = {"sdp": offer, "type": "offer"} | ({} if self._data is None else {"request_data": self._data})
+        return _text_in(await post_json(post, address, body), "sdp")
 
     def open(self, now_ms: float) -> None:
         # No pings follow. After a first one, SmallWebRTC would take any 3 s stall for a hang-up.
@@ -229,12 +239,7 @@ class Pipecat(Protocol):
         self.outbox.append(text if self.config.webrtc else message_frame(text))
 
 
-async def _ask(post: Post, address: Address, body: dict[str, Any], key: str) -> str:
-    answer = await post(Request(address, msgspec.json.encode(body), "application/json"))
-    try:
-        value = parse_json(answer).get(key)
-    except ValueError:
-        value = None
-    if not isinstance(value, str):
+def _text_in(answer: dict[str, Any], key: str) -> str:
+    if not isinstance(value := answer.get(key), str):
         raise Unreachable(f"the bot's answer holds no `{key}`. Give the address of its /api/offer or /start")
     return value

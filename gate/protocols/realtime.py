@@ -5,7 +5,7 @@ from math import inf
 from typing import Any
 
 from gate import events as ev
-from gate.model.wire import Message, Sound
+from gate.model.wire import Message
 from gate.protocols.base import (
     Address,
     Config,
@@ -14,32 +14,32 @@ from gate.protocols.base import (
     Protocol,
     Request,
     ToolRequest,
-    checked_rate,
-    from_base64,
     parse_json,
-    session_mapping,
     to_base64,
     wire_bps,
 )
-from player.codecs import AudioFormat, Encoding, Samples, encode
-
-_ENCODINGS: dict[str, Encoding] = {
-    "audio/pcm": "pcm16", "audio/pcmu": "ulaw", "audio/pcma": "alaw",
-    "pcm16": "pcm16", "g711_ulaw": "ulaw", "g711_alaw": "alaw",
-}  # fmt: skip
-_BETA_KEYS = {
-    "modalities", "voice", "input_audio_format", "output_audio_format", "input_audio_transcription",
-    "input_audio_noise_reduction", "turn_detection", "temperature", "max_response_output_tokens", "speed",
-}  # fmt: skip
+from gate.protocols.openai_errors import quoted, service_refusal
+from gate.protocols.realtime_replies import RealtimeReplies
+from gate.protocols.realtime_session import RealtimeSession
+from gate.protocols.realtime_tools import RealtimeTools
+from player.codecs import Samples, encode
 
 _SESSION_WAIT_MS = 1000.0
-
-
-def _audio_side(session: dict[str, Any], side: str) -> dict[str, Any]:
-    return (session.get("audio") or {}).get(side) or {}
+# How long a relay gets to ask for a response itself: after an MCP call, and after the service refused one.
+_RELAY_WAIT_MS, _RETRY_WAIT_MS = 500.0, 3000.0
+# A server that has not reacted to a line by then has no turn detection, if it says so too.
+_COMMIT_WAIT_MS = 5000.0
+_CANCEL_ID = "playgate_cancel"
+_SPEECH = ("response.output_audio", "response.audio", "output_audio_buffer.started")
+_NO_DETECTION = (
+    "the server shows `turn_detection: null` and took no turn, so it waits for the client to end each one. "
+    "Set `agent.session: {audio: {input: {turn_detection: null}}}`, and the gate will"
+)
 
 
 class Realtime(Protocol):
+    """Does a client's duties too: it asks for responses, answers tools, and truncates what was not heard."""
+
     signals = frozenset({"text", "done", "tools", "caller_turn", "clear"})
     data_channel = "oai-events"
     names_speakers = True
@@ -47,247 +47,246 @@ class Realtime(Protocol):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        session = session_mapping(config, "the session of session.update")
-        self._formats = dict.fromkeys(("input", "output"), AudioFormat("pcm16", config.rate or 24_000))
         self._hidden_results = config.options.get("hidden_results", False)
         if not isinstance(self._hidden_results, bool):
             raise ValueError("`options.hidden_results` must be true or false")
-        self._barge_in = True
-        # When to ask for a greeting, if the server has not opened its session by then.
-        self._greeting_ms = inf
+        self._session = RealtimeSession(config)
+        self._tools = RealtimeTools(self._session.functions)
+        self._replies = RealtimeReplies()
+        self._follow_formats()
         self._response: str | None = None  # the latest
-        self._active = False
-        # Each item has its own audio-done, so an item that follows one is a further reply of its response.
-        self._replies: dict[str | None, list[str | None]] = {}
-        self._item_replies: dict[tuple[str | None, str], str | None] = {}
-        # For truncation: each reply's audio items, with how long each is.
-        self._items: dict[str | None, dict[tuple[str, int], float]] = {}
-        self._finished: set[str | None] = set()  # replies whose audio-done has been given
-        self._calls: dict[str, str] = {}  # tool calls with no output yet: id and name
-        self._requested: set[str] = set()
+        self._active: set[str | None] = set()
+        # Responses outside the conversation, such as a relay's summaries. They count once they speak.
+        self._aside: dict[str | None, dict[str, Any]] = {}
+        self._names_conversation = False
         self._worded: set[tuple[str | None, str | None]] = set()  # items whose text came in deltas
-        self._spoke = self._owes_response = False
-        try:
-            self._configure(session)
-            detection = _audio_side(session, "input") or session
-            # Only our own session says so. A relay that switches these off does the work itself, and some
-            # servers show null for a detector that is on.
-            self._detects_turns = detection.get("turn_detection", {}) is not None
-            self._asks_each_turn = (detection.get("turn_detection") or {}).get("create_response") is False
-        except (ValueError, LookupError, TypeError, AttributeError):
-            formats = ", ".join(_ENCODINGS)
-            raise ValueError(
-                f"`session` has audio settings that cannot be read. The formats are {formats}"
-            ) from None
+        self._idle_items: set[str] = set()  # silence that the server committed by itself
+        self._spoke = self._owes_response = self._takes_turns = self._backchannel = False
+        self._playing = False  # over WebRTC: the server's queue holds audio
+        self._refusal: ev.Blocked | None = None
+        # When to ask for a greeting, to ask for an MCP call's answer, and to give up on the server.
+        self._greeting_ms = self._mcp_ms = self._give_up_ms = inf
 
-    def _configure(self, session: dict[str, Any]) -> None:
-        for side, before in self._formats.items():
-            named = _audio_side(session, side).get("format") or session.get(f"{side}_audio_format")
-            if named:
-                fields = named if isinstance(named, dict) else {"type": named}
-                encoding = _ENCODINGS[fields.get("type") or "audio/pcm"]
-                pcm_rate = before.rate if before.encoding == "pcm16" else 24_000
-                rate = int(fields.get("rate") or pcm_rate) if encoding == "pcm16" else 8000
-                self._formats[side] = AudioFormat(encoding, checked_rate(rate))
-        for holder in (_audio_side(session, "input"), session):
-            if "turn_detection" in holder:
-                self._barge_in = (holder["turn_detection"] or {}).get("interrupt_response") is not False
-        self.caller_rate = self._formats["input"].rate
-        down, up = (wire_bps(self._formats[side], in_base64=True) for side in ("output", "input"))
-        self.wire_bps = (down, up)
+    def _follow_formats(self) -> None:
+        formats = self._session.formats
+        self.caller_rate = formats["input"].rate
+        self.wire_bps = (
+            wire_bps(formats["output"], in_base64=True),
+            wire_bps(formats["input"], in_base64=True),
+        )
 
     async def negotiate(self, address: Address, offer: str, post: Post) -> str:
         return (await post(Request(address, offer.encode(), "application/sdp"))).decode(errors="replace")
 
     def open(self, now_ms: float) -> None:
-        if session := self.config.session:
-            # A session written in the beta's shape has no `type`.
-            kind = {} if _BETA_KEYS & session.keys() else {"type": "realtime"}
-            self.send_json({"type": "session.update", "session": kind | session})
+        if self._session.asked:
+            self.send_json(self._session.update())
         if self.config.request_greeting:
             self._greeting_ms = now_ms + _SESSION_WAIT_MS
 
     def tick(self, now_ms: float) -> None:
         if now_ms >= self._greeting_ms:
             self._ask_for_greeting()
+        if now_ms >= self._give_up_ms:
+            self._give_up_ms = inf
+            self.notices.append(self._refusal or ev.Blocked(_NO_DETECTION))
+        self._ask_for_answer(now_ms)
 
     def _ask_for_greeting(self) -> None:
         if self._greeting_ms < inf:
             self._greeting_ms = inf
             self.send_json({"type": "response.create"})
 
-    def _session_created(self, session: dict[str, Any]) -> None:
-        asked = self.config.session or {}
-        self._configure(session)
-        self._configure(asked)  # our update is on its way
-        # A server that shows null for a format uses one of its own, until it is told the usual one.
-        unset = {
-            side: {"format": {"type": "audio/pcm", "rate": 24_000}}
-            for side, format in self._formats.items()
-            if _audio_side(session, side).get("format", {}) is None
-            and not _audio_side(asked, side).get("format")
-            and format == AudioFormat("pcm16", 24_000)
-        }
-        if unset and not self.config.webrtc:
-            self.send_json({"type": "session.update", "session": {"type": "realtime", "audio": unset}})
-        self._ask_for_greeting()
-
     def receive(self, now_ms: float, message: Message) -> Iterator[Output]:
         fields = parse_json(message)
-        response = fields.get("response_id") or self._response
-        match fields["type"]:
-            case "response.output_audio.delta" | "response.audio.delta":
-                yield self._sound(self._reply(response, fields), fields)
-            case "response.output_audio_transcript.delta" | "response.audio_transcript.delta":
-                self._worded.add((response, fields.get("item_id")))
-                self._spoke = True
-                yield ev.Text(fields["delta"], self._reply(response, fields))
-            case "response.output_audio_transcript.done" | "response.audio_transcript.done":
-                if (response, fields.get("item_id")) not in self._worded:
-                    yield ev.Text(fields["transcript"], self._reply(response, fields))
-            case "response.output_audio.done" | "response.audio.done" if not self.config.webrtc:
-                self._finished.add(reply := self._reply(response, fields))
-                yield ev.AudioDone(reply)
-            case "output_audio_buffer.stopped":
-                yield ev.AudioDone(response)
-            case "output_audio_buffer.cleared":
-                yield ev.Clear(response)
-            case "response.created":
-                body = fields.get("response") or {}
-                self._response, self._active, self._spoke = body.get("id"), True, False
-                if self._hidden_results:
-                    yield from map(ev.ToolEnd, self._calls)
-                    self._calls.clear()
-                # Some servers use an id again, for a response or for a tool call that is over.
-                self._finished.discard(self._response)
-                self._requested &= self._calls.keys()
-                speaker = (body.get("metadata") or {}).get("speaker")
-                yield ev.ReplyStart(self._response, None if speaker is None else str(speaker))
-                if not self.config.webrtc:
-                    yield ev.Busy(True)  # a further item, or a tool call, may follow an item's audio-done
-            case "output_audio_buffer.started":
-                self._spoke = True
-            case "response.done":
-                yield from self._response_done(fields.get("response") or {})
-            case "input_audio_buffer.speech_started" if self._barge_in and not self.config.webrtc:
-                yield ev.Clear()
-            case "input_audio_buffer.committed":
-                yield ev.CallerTurn(fields.get("item_id"))
-                self._owes_response |= self._asks_each_turn
-                self._ask_for_answer()
-            case "conversation.item.input_audio_transcription.completed":
-                yield ev.CallerTurn(fields.get("item_id"), fields.get("transcript") or "")
-            case "session.created":
-                self._session_created(fields.get("session") or {})
-            case "session.updated":
-                self._configure(fields.get("session") or {})
-            case "error":
-                error = fields.get("error")
-                yield ev.AgentError(str(error.get("message", error) if isinstance(error, dict) else error))
-            case kind:
-                yield from self._tool_events(kind, fields)
-
-    def _reply(self, response: str | None, fields: dict[str, Any]) -> str | None:
-        """The id of the reply that a message's item belongs to."""
-        replies = self._replies.setdefault(response, [response])
-        if not (item := fields.get("item_id")):
-            return replies[-1]
-        if (response, item) not in self._item_replies:
-            if replies[-1] in self._finished and self._active and response == self._response:
-                replies.append(f"{response}#{len(replies) + 1}")
-            self._item_replies[response, item] = replies[-1]
-        return self._item_replies[response, item]
-
-    def _sound(self, reply: str | None, fields: dict[str, Any]) -> Sound:
-        data, format = from_base64(fields["delta"]), self._formats["output"]
-        self._spoke = True
-        if item := fields.get("item_id"):
-            lengths = self._items.setdefault(reply, {})
-            key = (item, fields.get("content_index", 0))
-            lengths[key] = lengths.get(key, 0.0) + len(data) / format.sample_bytes * 1000 / format.rate
-        return Sound(data, format, reply)
-
-    def _tool_events(self, kind: str, fields: dict[str, Any]) -> Iterator[Output]:
-        item = fields.get("item") or {}
-        match kind, item.get("type"):
-            case "response.output_item.added", "function_call":
-                yield from self._call(item, complete=False)
-            case "response.output_item.done", "function_call":
-                yield from self._call(item, complete=item.get("status") != "incomplete")
-            case "response.function_call_arguments.done", _:
-                yield from self._call(fields, complete=True)
-            case _, "function_call_output" if kind.startswith(
-                ("conversation.item.", "response.output_item.")
-            ):
-                if self._calls.pop(item["call_id"], None) is not None:
-                    yield ev.ToolEnd(item["call_id"])
-                    self._ask_for_answer()
-            case "response.mcp_call.in_progress", _:
-                yield ev.ToolStart(fields["item_id"], "mcp")
-            case (("response.mcp_call.completed" | "response.mcp_call.failed"), _):
-                yield ev.ToolEnd(fields["item_id"])
-
-    def _call(self, fields: dict[str, Any], *, complete: bool) -> Iterator[Output]:
-        call = fields["call_id"]
-        if call in self._requested:
+        kind, body = fields["type"], fields.get("response") or {}
+        response = fields.get("response_id") or body.get("id") or self._response
+        if response in self._aside and kind != "response.created":
+            if not kind.startswith(_SPEECH):
+                return
+            yield from self._response_began(self._aside.pop(response))
+        if kind.startswith(_SPEECH):
+            yield from self._speech(kind, response, fields)
             return
-        if call not in self._calls:
-            self._calls[call] = fields.get("name") or ""
-            yield ev.ToolStart(call, self._calls[call])
-        if complete:
-            self._requested.add(call)
-            yield ToolRequest(call, self._calls[call] or fields.get("name") or "")
+        match kind:
+            case "output_audio_buffer.stopped" | "output_audio_buffer.cleared":
+                self._playing = False
+                yield ev.AudioDone(response) if kind.endswith("stopped") else ev.Clear(response)
+            case "response.created" if self._is_aside(body):
+                self._aside[body.get("id")] = body
+            case "response.created":
+                yield from self._response_began(body)
+            case "response.done":
+                yield from self._response_done(now_ms, response, body)
+            case "session.created":
+                unset = self._session.created(fields.get("session") or {})
+                self._follow_formats()
+                if unset and not self.config.webrtc:
+                    self.send_json(
+                        {"type": "session.update", "session": {"type": "realtime", "audio": unset}}
+                    )
+                self._ask_for_greeting()
+            case "session.updated":
+                self._session.updated(fields.get("session") or {})
+                self._follow_formats()
+            case "error":
+                yield from self._error(now_ms, fields.get("error"))
+            case _:
+                yield from self._caller_events(kind, fields)
+                yield from self._tools.receive(kind, fields, response)
+        self._ask_for_answer(now_ms)
 
-    def _response_done(self, body: dict[str, Any]) -> Iterator[Output]:
-        response, status = body.get("id") or self._response, body.get("status")
-        self._active = self._active and self._response not in (None, response)
-        replies = self._replies.get(response, [response])
+    def _speech(self, kind: str, response: str | None, fields: dict[str, Any]) -> Iterator[Output]:
+        reply = self._replies.of_item(response, fields, active=response in self._active)
+        item = (response, fields.get("item_id"))
+        match kind.replace("response.output_", "response."):
+            case "response.audio.delta":
+                self._spoke, self._tools.mcp_result_unspoken = True, False
+                yield self._replies.sound(reply, fields, self._session.formats["output"])
+            case "response.audio_transcript.delta":
+                self._worded.add(item)
+                self._spoke = True
+                yield ev.Text(fields["delta"], reply)
+            case "response.audio_transcript.done" if item not in self._worded:
+                yield ev.Text(fields["transcript"], reply)
+            case "response.audio.done" if not self.config.webrtc:
+                self._replies.finished.add(reply)
+                yield ev.AudioDone(reply)
+            case "output_audio_buffer.started":
+                self._spoke = self._playing = True
+
+    def _caller_events(self, kind: str, fields: dict[str, Any]) -> Iterator[Output]:
+        item = fields.get("item_id")
+        match kind:
+            case "input_audio_buffer.speech_started":
+                self._server_reacted()
+                if self._session.barge_in and not self.config.webrtc:
+                    yield ev.Clear()
+            case "input_audio_buffer.timeout_triggered":
+                self._idle_items.add(fields["item_id"])
+                yield ev.IdlePrompt()
+            case "input_audio_buffer.committed":
+                self._server_reacted()
+                self._owes_response |= self._session.asks_each_turn
+                if item not in self._idle_items:
+                    yield ev.CallerTurn(item)
+            case "conversation.item.input_audio_transcription.completed" if item not in self._idle_items:
+                yield ev.CallerTurn(item, fields.get("transcript") or "")
+
+    def _server_reacted(self) -> None:
+        self._takes_turns = True
+        if self._refusal is None:
+            self._give_up_ms = inf
+
+    def _is_aside(self, body: dict[str, Any]) -> bool:
+        self._names_conversation |= body.get("conversation_id", "") is not None
+        # Some servers write null for every response.
+        modalities = body.get("output_modalities") or body.get("modalities") or ["audio"]
+        return body.get("conversation_id", "") is None and (
+            self._names_conversation or "audio" not in modalities
+        )
+
+    def _response_began(self, body: dict[str, Any]) -> Iterator[Output]:
+        self._response, self._spoke = body.get("id"), False
+        # The conversation has one response at a time, whether or not the last one's end was passed on.
+        outside = self._names_conversation and body.get("conversation_id", "") is None
+        self._active = {self._response, *(self._active if outside else ())}
+        self._refusal, self._give_up_ms = None, inf
+        yield from self._tools.response_began(hides_results=self._hidden_results)
+        self._replies.finished.discard(self._response)  # some servers use an id again
+        speaker = (body.get("metadata") or {}).get("speaker")
+        yield ev.ReplyStart(self._response, None if speaker is None else str(speaker))
+        if not self.config.webrtc:
+            yield ev.Busy(True)  # a further item, or a tool call, may follow an item's audio-done
+
+    def _response_done(self, now_ms: float, response: str | None, body: dict[str, Any]) -> Iterator[Output]:
+        self._active -= {None, response}
+        replies, status = self._replies.of_response(response), body.get("status")
         if status == "cancelled":
             yield from map(ev.Clear, replies)
-        else:
-            if status in ("failed", "incomplete"):
-                yield ev.AgentError(f"the response ended as {status}: {body.get('status_details')}")
-            for item in body.get("output") or []:
-                if item.get("type") == "function_call" and item.get("status") != "incomplete":
-                    yield from self._call(item, complete=True)
-            if replies[-1] not in self._finished and not (self.config.webrtc and self._spoke):
-                yield ev.AudioDone(replies[-1])
-        if status in ("cancelled", "failed", "incomplete"):
-            # These were cut off before their arguments were whole.
-            for call in sorted(self._calls.keys() - self._requested):
-                del self._calls[call]
-                yield ev.ToolEnd(call)
+        elif status in ("failed", "incomplete"):
+            details = body.get("status_details") or {}
+            if refusal := service_refusal(details.get("error")):
+                yield from self._refused(now_ms, refusal, retry=not self._spoke)
+            else:
+                cause = quoted(details.get("error") or details.get("reason") or "no reason given")
+                yield ev.CutOff(f"the response ended as {status}: {cause}", replies[-1])
+        yield from self._tools.response_ended(response, body)
+        still_playing = self.config.webrtc and self._spoke
+        if status != "cancelled" and replies[-1] not in self._replies.finished and not still_playing:
+            yield ev.AudioDone(replies[-1])
         if not self._active and not self.config.webrtc:
             yield ev.Busy(False)
-        self._ask_for_answer()
+
+    def _error(self, now_ms: float, error: Any) -> Iterator[Output]:
+        if refusal := service_refusal(error):
+            yield from self._refused(now_ms, refusal, retry=True)
+        elif refusal := self._session.refusal(error):
+            yield refusal
+        # Our cancel may cross the response's own end.
+        elif not (isinstance(error, dict) and error.get("event_id") == _CANCEL_ID):
+            yield ev.AgentError(str(error.get("message", error) if isinstance(error, dict) else error))
+
+    def _refused(self, now_ms: float, refusal: ev.Blocked, *, retry: bool) -> Iterator[Output]:
+        """End the call, unless a relay gets a response at another try."""
+        if not retry:
+            yield refusal
+            return
+        self._refusal, self._give_up_ms = refusal, min(self._give_up_ms, now_ms + _RETRY_WAIT_MS)
+        yield ev.AgentError(refusal.message)
+
+    def closed(self, now_ms: float, close: ev.Closed) -> Iterator[ev.Event]:
+        if self._refusal:
+            yield self._refusal
 
     def answer_tool(self, now_ms: float, request: ToolRequest, result: str, *, silent: bool) -> None:
-        item = {"type": "function_call_output", "call_id": request.call, "output": result}
+        item = self._tools.answer(request.call, result)
         self.send_json({"type": "conversation.item.create", "item": item})
-        self._calls.pop(request.call, None)
-        # A silent tool needs no more said, unless nothing has been said yet.
-        self._owes_response |= not silent or not self._spoke
-        self._ask_for_answer()
+        # A silent tool needs no more said, unless nothing has been said yet. An approved one has yet to run.
+        self._owes_response |= not silent or not self._spoke or "approve" in item
+        self._ask_for_answer(now_ms)
 
-    def _ask_for_answer(self) -> None:
-        """One request for all of a response's tools, and only once it is over: sooner is an error."""
-        if self._owes_response and not self._active and not self._calls:
-            self._owes_response = False
+    def _ask_for_answer(self, now_ms: float) -> None:
+        """Ask once for all of a response's tools, and only when it is over: sooner is an error."""
+        idle = not self._active and not self._tools.open
+        if idle and self._tools.mcp_result_unspoken:
+            # With a session of our own, there is no relay to wait for.
+            self._mcp_ms = min(self._mcp_ms, now_ms + (0.0 if self._session.asked else _RELAY_WAIT_MS))
+        else:
+            self._mcp_ms = inf
+        if idle and (self._owes_response or now_ms >= self._mcp_ms):
+            self._owes_response = self._tools.mcp_result_unspoken = False
             self.send_json({"type": "response.create"})
 
     def send_audio(self, now_ms: float, samples: Samples) -> None:
-        audio = to_base64(encode(samples, self._formats["input"].encoding))
+        audio = to_base64(encode(samples, self._session.formats["input"].encoding))
         self.outbox.append(f'{{"type":"input_audio_buffer.append","audio":"{audio}"}}')
 
+    def line_started(self, now_ms: float, *, backchannel: bool) -> None:
+        self._backchannel = backchannel
+        if self._session.detects_turns:
+            return
+        self.send_json({"type": "input_audio_buffer.clear"})  # the silence since the last line
+        if backchannel:
+            return
+        # With no turn detection, barge-in is the client's job.
+        if self._active:
+            self.send_json({"type": "response.cancel", "event_id": _CANCEL_ID})
+        if not self.config.webrtc:
+            self.notices.append(ev.Clear())
+        elif self._playing:
+            self.send_json({"type": "output_audio_buffer.clear"})
+
     def line_spoken(self, now_ms: float) -> None:
-        if not self._detects_turns:
+        if self._backchannel:
+            return
+        if not self._session.detects_turns:
             self.send_json({"type": "input_audio_buffer.commit"})
-            self.send_json({"type": "response.create"})
+            self._owes_response = True
+            self._ask_for_answer(now_ms)
+        elif self._session.shows_no_detection and not self._takes_turns and not self._active:
+            self._give_up_ms = min(self._give_up_ms, now_ms + _COMMIT_WAIT_MS)
 
     def reply_cut(self, now_ms: float, reply: str | None, heard_ms: float) -> None:
-        for (item, part), length_ms in self._items.pop(reply, {}).items():
-            if heard_ms <= length_ms + 0.001:
-                end_ms = int(max(0.0, heard_ms))
-                truncate = {"item_id": item, "content_index": part, "audio_end_ms": end_ms}
-                self.send_json({"type": "conversation.item.truncate", **truncate})
-            heard_ms -= length_ms
+        for message in self._replies.truncations(reply, heard_ms):
+            self.send_json(message)

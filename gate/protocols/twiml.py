@@ -3,9 +3,14 @@
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+_TYPES = ("text/xml", "application/xml", "text/html")
 
-def find_stream(document: bytes) -> tuple[str, dict[str, str]]:
-    """The address and parameters of its `<Connect><Stream>`. ValueError says what it holds instead."""
+
+def find_stream(document: bytes, content_type: str) -> tuple[str, dict[str, str]]:
+    """Find the address and parameters of its `<Connect><Stream>`. ValueError says what it holds instead."""
+    if content_type and content_type not in _TYPES:
+        fate = "reads aloud before it hangs up" if content_type == "text/plain" else "does not take for TwiML"
+        raise ValueError(f"{content_type}, which Twilio {fate}. Serve TwiML as text/xml")
     root = _parse(document)
     if root.tag != "Response":
         raise ValueError("XML that is not TwiML: it has no <Response>")

@@ -23,16 +23,22 @@ from tests.harness import kinds
 RESULT = '{"slots": 2}'
 
 
-def those(wanted):
-    chosen = [dialect for dialect in dialects.ALL if wanted(dialect)]
+EVERY = [*dialects.ALL, *dialects.CARRIERS]
+
+
+def those(wanted, among=dialects.ALL):
+    chosen = [dialect for dialect in among if wanted(dialect)]
     return pytest.mark.parametrize("dialect", chosen, ids=lambda dialect: dialect.protocol)
 
 
 everyone = those(lambda dialect: True)
+# The other carriers share all but their messages with Twilio.
+with_carriers = those(lambda dialect: True, EVERY)
 
 
 def test_every_protocol_has_a_dialect():
-    assert {dialect.protocol for dialect in dialects.ALL} == set(BUILT_IN)
+    own_tests = {"sip", "livekit", "retell"}  # they carry RTP, which this agent does not speak
+    assert {dialect.protocol for dialect in EVERY} == set(BUILT_IN) - own_tests
 
 
 @everyone
@@ -42,12 +48,13 @@ def test_a_healthy_agent_passes(dialect, tmp_path):
     assert_clean(result, 2)
     # ElevenLabs does not show that it reports tools until it uses one.
     unseen = {"tools"} if dialect.protocol == "elevenlabs" else dialect.lacks - {"errors"}
+    unseen |= {"clear"} if dialect.protocol == "vapi" else set()  # nor Vapi its interruptions
     assert set(result["unobservable"]) == unseen
     spoken = ["", ""] if "text" in unseen else [words(SHORT), words(ANSWER)]
     assert [turn["reply"] for turn in result["turns"]] == spoken
 
 
-@everyone
+@with_carriers
 def test_a_stall_inside_a_word_is_one_underrun(dialect, tmp_path):
     agent = Agent(dialect(), [lambda agent: agent.say(LONG, stall_ms=1500)])
     result = place(tmp_path, agent, [QUESTION])
@@ -66,7 +73,8 @@ def tool_turn(length_ms):
     return script
 
 
-@those(lambda dialect: dialect.protocol != "gemini")  # whose tools are always the client's
+# Gemini's tools are always the client's, and Vapi's have a test of their own.
+@those(lambda dialect: dialect.protocol not in ("gemini", "vapi"))
 def test_the_caller_waits_for_a_tool_that_the_agent_runs(dialect, tmp_path):
     line = QUESTION | ({"quiet": "6s"} if "tools" in dialect.lacks else {})
     result = place(tmp_path, Agent(dialect(), [tool_turn(5000), says(SHORT)]), [line, QUESTION])
@@ -100,7 +108,7 @@ def test_a_filler_with_no_answer_after_its_tool_is_incomplete(dialect, tmp_path)
     assert result["turns"][0]["unmet"] == ["text"]
 
 
-@everyone
+@with_carriers
 def test_an_interruption_stops_the_reply(dialect, tmp_path):
     result = place(tmp_path, Agent(dialect(), [says(SHORT)], says(LONG)), [INTERRUPTION])
     assert (result["verdict"], result["counters"]["caller_turns"]) == ("pass", 1)

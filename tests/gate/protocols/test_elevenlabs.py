@@ -129,3 +129,22 @@ def test_the_end_of_the_turn_ends_tools_whose_results_are_not_sent(tmp_path):
         yield from agent.say(ANSWER)
 
     two_turns(tmp_path, script, OPT_IN[2:])
+
+
+def test_a_listed_mcp_tool_is_approved_and_then_waited_for(tmp_path):
+    def script(agent):
+        def step(state):
+            agent.wire.put("mcp_tool_call", "mcp_tool_call", tool_call_id="m", tool_name="look", state=state)
+
+        step("awaiting_approval")
+        approval = {"type": "mcp_tool_approval_result", "tool_call_id": "m", "is_approved": True}
+        while approval not in map(json.loads, agent.received[-5:]):
+            yield 10
+        yield from agent.say(FILLER)
+        yield 3000
+        step("success")
+        yield from agent.say(ANSWER)
+
+    result = place(tmp_path, Agent(ElevenLabs(), [script]), [QUESTION], tools={"look": {}})
+    assert_clean(result, 1)
+    assert result["turns"][0]["reply"].endswith(words(ANSWER))

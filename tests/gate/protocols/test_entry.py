@@ -12,7 +12,7 @@ from gate.live.transports.http import Http
 from gate.model.errors import InputError
 from gate.protocols import Address, Config, Unreachable, find_protocol
 from tests.gate.protocols.agent import SHORT, Agent, saved_text, words
-from tests.gate.protocols.dialects import ElevenLabs, Twilio
+from tests.gate.protocols.dialects import ElevenLabs, Twilio, Vapi
 from tests.gate.protocols.dialects.base import Dialect
 from tests.gate.protocols.served import served, socket_for
 from tests.harness import ROOT, playgate, write_scenario
@@ -28,9 +28,9 @@ def greeting(agent):
     yield from agent.say(SHORT)
 
 
-def run(folder, agent, **options):
+def run(folder, agent, *arguments, **options):
     scenario = write_scenario(folder, agent=agent, greeting="required", completion="heard", player="content")
-    return playgate("run", scenario, "--json", "--out", folder / "runs", **options)
+    return playgate("run", scenario, "--json", "--out", folder / "runs", *arguments, **options)
 
 
 def assert_unsaved(folder, done, *secrets):
@@ -136,3 +136,47 @@ def test_the_documented_protocol_works_from_another_package(tmp_path, monkeypatc
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(InputError, match="does not load"):
         find_protocol("broken")
+
+
+def test_connect_fetches_a_new_address_and_token_for_each_call(tmp_path):
+    bodies, upgrades = [], []
+
+    async def start(request):
+        bodies.append((await request.json(), request.headers["X-Key"]))
+        return web.json_response({"wsUrl": f"ws://{request.host}/{PATH}", "token": f"{ISSUED}-{len(bodies)}"})
+
+    def echoing(agent):
+        agent.wire.error(f"{ISSUED}-{len(bodies)} at {PATH} is about to expire")
+        yield from greeting(agent)
+
+    async def talk(request):
+        return await socket_for(Agent(ElevenLabs(), [], echoing), upgrades)(request)
+
+    with served({"/start": start, f"/{PATH}": talk}) as host:
+        connect = {"post": f"http://{host}/start", "body": {"bot": "demo"}, "url": "wsUrl", "token": "token"}
+        target = {"protocol": "elevenlabs", "connect": connect | {"headers": {"X-Key": KEY}}}
+        done = run(tmp_path, target, "--takes", 2, "--parallel", 1)
+    assert done.returncode == 0, done.stderr
+    assert bodies == [({"bot": "demo"}, KEY)] * 2
+    assert [upgrade.headers["Authorization"] for upgrade in upgrades] == [
+        f"Bearer {ISSUED}-{n}" for n in (1, 2)
+    ]
+    assert_unsaved(tmp_path, done, KEY, ISSUED, PATH)
+
+
+def test_vapi_creates_its_call_and_ends_it(tmp_path):
+    agent, upgrades = Agent(Vapi(), [], greeting), []
+
+    async def create(request):
+        assert request.headers["Authorization"] == f"Bearer {KEY}"
+        assert (await request.json())["assistantId"] == "desk"
+        return web.json_response(
+            {"id": PATH, "transport": {"websocketCallUrl": f"ws://{request.host}/{PATH}"}}
+        )
+
+    with served({"/call": create, f"/{PATH}": socket_for(agent, upgrades)}) as host:
+        options = {"api_key": KEY, "assistant_id": "desk"}
+        done = run(tmp_path, {"url": f"http://{host}/call", "protocol": "vapi", "options": options})
+    assert (done.returncode, agent.wire.ended, done.results[0]["notes"]) == (0, True, []), done.stderr
+    assert "Authorization" not in upgrades[0].headers
+    assert_unsaved(tmp_path, done, KEY, PATH)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gate.protocols import Config
+from gate.protocols import Config, ToolRequest
 from gate.protocols.gemini import Gemini as Protocol
 from tests.gate.protocols.agent import (
     ANSWER,
@@ -12,11 +12,12 @@ from tests.gate.protocols.agent import (
     SHORT,
     Agent,
     assert_clean,
+    loudest_chunk,
     place,
     says,
     words,
 )
-from tests.gate.protocols.dialects import Gemini
+from tests.gate.protocols.dialects import Deepgram, Gemini
 from tests.harness import kinds
 
 TOOLS = {"check_calendar": {"result": "two slots"}}
@@ -120,3 +121,62 @@ def test_a_refused_setup_says_why(tmp_path):
     assert result["verdict"] == "inconclusive"
     assert "1007" in result["summary"]
     assert not kinds(result, "fail")
+
+
+def filler_across_a_quick_tool(answer_after_ms):
+    def script(agent):
+        agent.wire.words(words(FILLER))
+        for index, wait_ms in enumerate(agent.stream(FILLER)):
+            if index == loudest_chunk(FILLER):
+                agent.wire.tool_called("call_1", "check_calendar", by_caller=True)
+            yield wait_ms
+        agent.wire.turn_over()
+        if answer_after_ms:
+            yield answer_after_ms
+            yield from agent.say(ANSWER)
+
+    return script
+
+
+def test_the_tail_of_a_filler_is_not_the_answer(tmp_path):
+    two_turns(tmp_path, filler_across_a_quick_tool(4000))
+    result = place(tmp_path, Agent(Gemini(), [filler_across_a_quick_tool(None)]), [QUESTION], tools=TOOLS)
+    assert "incomplete" in kinds(result, "fail")
+
+
+@pytest.mark.parametrize(("declared", "scheduling"), [({}, "SILENT"), ({"behavior": "BLOCKING"}, None)])
+def test_a_silent_result_prompts_no_speech_unless_the_tool_blocks(declared, scheduling):
+    protocol = Protocol(Config({"tools": [{"functionDeclarations": [{"name": "log", **declared}]}]}))
+    protocol.answer_tool(0.0, ToolRequest("1", "log"), "{}", silent=True)
+    assert (
+        json.loads(protocol.outbox[0])["toolResponse"]["functionResponses"][0].get("scheduling") == scheduling
+    )
+
+
+@pytest.mark.parametrize("dialect", [Gemini, Deepgram])
+def test_audio_that_trails_its_done_joins_the_reply_with_a_warning(tmp_path, dialect):
+    def script(agent):
+        agent.wire.words(words(ANSWER))
+        for index, wait_ms in enumerate(agent.stream(ANSWER)):
+            if index == 35:
+                agent.wire.turn_over() if dialect is Gemini else agent.wire.audio_done()
+            yield wait_ms
+        agent.wire.turn_over = lambda: None
+
+    result = place(tmp_path, Agent(dialect(), [script]), [QUESTION])
+    assert (result["verdict"], kinds(result)) == ("pass", {"protocol"})
+
+
+@pytest.mark.parametrize(
+    ("reason", "quoted"), [("MALFORMED_FUNCTION_CALL", True), ("NEED_MORE_INPUT", False)]
+)
+def test_the_reason_for_a_failed_turn_is_quoted(reason, quoted):
+    message = json.dumps({"serverContent": {"turnComplete": True, "turnCompleteReason": reason}})
+    assert (reason in str(list(Protocol(Config()).receive(0.0, message)))) == quoted
+
+
+def test_vertex_needs_the_models_whole_path():
+    url = "wss://europe-west4-aiplatform.googleapis.com/ws/any"
+    Protocol(Config({"model": "projects/p/locations/l/publishers/google/models/live"})).check_url(url)
+    with pytest.raises(ValueError, match="whole path"):
+        Protocol(Config({"model": "live"})).check_url(url)

@@ -191,3 +191,35 @@ def test_elevenlabs_and_that_our_messages_have_the_keys_of_its_own(tmp_path):
     theirs, ours = ({tuple(sorted(json.loads(m))) for m in side.received[1:]} for side in (agent, ours))
     assert ours == theirs
     assert len(ours) == 3  # audio, a pong and a tool's result
+
+
+def test_openai_live():
+    from openai import OpenAI
+
+    def work(agent):
+        yield from script(agent)
+        agent.hang_up()
+
+    agent, text, audio = Agent(dialects.OpenAiLive(), [work]), "", b""
+    with served({"/v1/live/sessions": socket_for(agent)}) as host:
+        client = OpenAI(api_key="none", base_url=f"http://{host}/v1", websocket_base_url=f"ws://{host}/v1")
+        with client.live.connect() as connection:
+            connection.session.start(session={"model": "gpt-live-1.2"})
+            for event in connection:
+                match event.type:
+                    case "session.started":
+                        for frame in question(24_000):
+                            connection.session.input_audio.append(audio=base64.b64encode(frame).decode())
+                    case "response.event" if item := event.event.get("item"):
+                        result = {
+                            "type": "function_call_output",
+                            "call_id": item["call_id"],
+                            "output": RESULT,
+                        }
+                        connection.response.item.create(item=result)
+                        connection.response.create()
+                    case "session.output_transcript.delta":
+                        text += event.delta
+                    case "session.output_audio.delta" if text:
+                        audio += base64.b64decode(event.delta)
+    assert_heard(agent, text, audio[: len(spoken(ANSWER, 24_000))])

@@ -18,6 +18,7 @@ def conversation(folder, dialect, **settings):
         yield from agent.use_tool()
         if dialect.protocol != "gemini":
             yield from agent.use_tool(100)
+        yield 300
         yield from agent.say(ANSWER)
 
     agent = Agent(dialect, [script], says(LONG))
@@ -117,3 +118,12 @@ def test_elevenlabs(tmp_path):
         bodies = [message[key] for message in theirs if key in message]
         assert bodies
         check(model, bodies)
+
+
+def test_openai_live(tmp_path):
+    from openai.types import live
+
+    ours, theirs = conversation(tmp_path, dialects.OpenAiLive())
+    assert len(types_of(ours)) == 6
+    check(live.ClientEvent, ours)
+    check(live.ServerEvent, theirs)

@@ -9,6 +9,7 @@ from twilio.twiml.voice_response import VoiceResponse
 from gate.model.errors import InputError
 from gate.model.wire import Unreachable
 from gate.protocols import Address, Config
+from gate.protocols.base import Response
 from gate.protocols.twilio import Twilio as Protocol
 from tests.gate.protocols.agent import (
     INTERRUPTION,
@@ -170,3 +171,17 @@ def test_keys_and_parameters_are_sent_and_never_saved(tmp_path):
     saved = saved_text(tmp_path).replace("\\", "")
     assert saved.count('"digit":"***"') >= 5
     assert not any(secret in saved for secret in ("per-call-token", 'x"}7', '"digit":"9"', "9 0 9 1"))
+
+
+def test_twilio_drops_the_query_of_a_stream_and_dials_only_wss():
+    protocol, _, address = locate(twiml("ws://agent.invalid/media?token=abc"), "http://agent.invalid/voice")
+    assert (address.url, "<Parameter>" in address.check) == ("ws://agent.invalid/media", True)
+    assert ["wss://" in notice.message for notice in protocol.notices] == [True, False]
+    assert locate(twiml("ws://localhost/media"), "http://localhost/voice")[0].notices == []
+
+
+def test_twiml_served_as_plain_text_is_read_aloud():
+    document = Response(twiml("wss://agent.invalid/"))
+    document.content_type = "text/plain"
+    with pytest.raises(Unreachable, match="reads aloud"):
+        locate(document)

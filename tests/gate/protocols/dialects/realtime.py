@@ -73,9 +73,9 @@ class Realtime(Dialect):
         item = {"type": "function_call_output", "call_id": call, "output": "{}"}
         self.put("conversation.item.created" if self._beta else "conversation.item.added", item=item)
 
-    def turn_over(self, status="completed"):
+    def turn_over(self, status="completed", **more):
         if self._response:
-            self.put("response.done", response={"id": self._response, "status": status})
+            self.put("response.done", response={"id": self._response, "status": status, **more})
             self._response = None
 
     def error(self, message):

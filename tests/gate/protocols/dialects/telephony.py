@@ -27,6 +27,7 @@ class Twilio(Dialect):
 
     def opened(self):
         self.marks = []  # as they come back: when, and which
+        self.keys = ""
 
     def receive(self, message):
         fields = json.loads(message)
@@ -40,12 +41,17 @@ class Twilio(Dialect):
                 )
             case "mark":
                 self.marks.append((self.agent.now_ms, fields["mark"]["name"]))
+            case "dtmf":
+                self.keys += fields["dtmf"]["digit"]
 
     def put(self, event, **body):
         self.send({"event": event, "streamSid": self.stream, **({event: body} if body else {})})
 
     def audio(self, samples):
         self.put("media", payload=packed(encode(samples, "ulaw")))
+
+    def mark(self, name):
+        self.put("mark", name=name)
 
     def caller_started(self, *, cut):
         self.put("clear")
