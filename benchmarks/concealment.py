@@ -7,7 +7,6 @@ it at the time that it was sent. Needs Chromium and the browser extra; all traff
 """
 
 import asyncio
-import contextlib
 import sys
 import tempfile
 import time
@@ -16,10 +15,9 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-from aiortc import RTCConfiguration, RTCPeerConnection, RTCRtpSender, RTCSessionDescription
 
-from gate.live.transports.aiortc_hooks import RtpTap, loopback_candidates
-from gate.live.transports.webrtc import only_loopback
+from gate.live.transports.peer import Peer
+from gate.model.wire import Packet
 from netem import load_profile
 from player import Chunk, JitterBuffer, Rule, SpeechDetector
 from player.codecs import resample
@@ -53,21 +51,14 @@ class Sender:
         self.lost = 0
 
     async def answer(self, offer):
-        self.peer = RTCPeerConnection(RTCConfiguration([]))
-        audio = self.peer.addTransceiver("audio")
-        audio.setCodecPreferences(
-            [c for c in RTCRtpSender.getCapabilities("audio").codecs if c.mimeType == "audio/opus"]
-        )
-        with loopback_candidates():
-            await self.peer.setRemoteDescription(RTCSessionDescription(only_loopback(offer), "offer"))
-            await self.peer.setLocalDescription(await self.peer.createAnswer())
-        opus = int(offer.partition(" opus/48000")[0].rpartition(":")[2])
-        self.task = asyncio.create_task(self.send(RtpTap(audio, lambda packet: None), opus))
-        return self.peer.localDescription.sdp
+        self.peer = Peer("http://127.0.0.1", [], lambda packet, at_s: None)
+        audio = self.peer.add_audio()
+        answer = await self.peer.answer(offer)
+        self.task = asyncio.create_task(self.send(audio))
+        return answer
 
-    async def send(self, tap, opus):
-        while self.peer.connectionState != "connected":
-            await asyncio.sleep(0.01)
+    async def send(self, audio):
+        await self.peer.connected()
         due, order, lag_ms = [], count(), 0.0
         for chunk in self.chunks:
             times = self.link.send(chunk.media_ms, len(chunk.payload) + 50)
@@ -78,13 +69,12 @@ class Sender:
             for at_ms in times:
                 heappush(due, (at_ms, next(order), chunk))
         start_s = time.monotonic()
-        with contextlib.suppress(ConnectionError):
-            while due:
-                at_ms, _, chunk = heappop(due)
-                await asyncio.sleep(start_s + at_ms / 1000 - time.monotonic())
-                await tap.send(opus, chunk.sequence, chunk.sequence * FRAME, chunk.payload)
-                if chunk.sequence < self.spoken + 3 * LEAD_IN:
-                    self.player.feed((time.monotonic() - start_s) * 1000, chunk, None)
+        while due:
+            at_ms, _, chunk = heappop(due)
+            await asyncio.sleep(start_s + at_ms / 1000 - time.monotonic())
+            self.peer.send(audio, Packet(0, chunk.sequence, chunk.sequence * FRAME, chunk.payload))
+            if chunk.sequence < self.spoken + 3 * LEAD_IN:
+                self.player.feed((time.monotonic() - start_s) * 1000, chunk, None)
 
     async def close(self):
         self.task.cancel()

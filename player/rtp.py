@@ -41,6 +41,7 @@ class Packet:
     codec: str = "opus"
     marker: bool = False
     early: bool = False  # it came before the call was answered, as ringback does
+    background: bool = False  # it is of a track beside the voice, such as ambience
 
 
 class Datagram(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 
+from gate.checks.warm_up import in_warm_up
 from gate.model.findings import Blame, Cause, Fault
 from gate.model.heard import HeardCall
 from gate.model.turns import ReceivedEvent, Turn
@@ -26,6 +27,8 @@ SLOW_STOP = Cause(
     advice_for={
         "gemini": "The model was slow to notice the caller. Lower `prefixPaddingMs` under "
         "`automaticActivityDetection`, or raise `startOfSpeechSensitivity`.",
+        "livekit": "The agent was slow to notice the caller. Lower `min_duration` or `min_words` under "
+        "`turn_handling`'s `interruption`.",
     },
 )
 NO_CLEAR = Cause(
@@ -42,6 +45,8 @@ NO_CLEAR = Cause(
         "that a relay passes `input_audio_buffer.speech_started` on.",
         "gemini": "The model never reported an interruption. Check that `activityHandling` is not `NO_INTERRUPTION`.",
         "elevenlabs": "The agent never sent `interruption`. Switch that event on among the agent's `client_events`.",
+        "livekit": "The agent did not stop. Check `enabled` and `min_words` under `turn_handling`'s `interruption`, "
+        "and `allow_interruptions` on this speech.",
     },
 )
 HELD_BACK = Cause(
@@ -89,6 +94,8 @@ NEEDLESS_STOP = Cause(
     "The agent takes any sound for an interruption. Ask for two or three words before it stops.",
     advice_for={
         "elevenlabs": "The agent stops for any word. Add this one to `turn.interruption_ignore_terms`.",
+        "livekit": "The agent stops for any sound. Under `turn_handling`'s `interruption`, raise `min_words` or set "
+        "`mode` to `adaptive`.",
     },
 )
 
@@ -175,6 +182,7 @@ def _interruption(call: HeardCall, turn: Turn) -> Iterator[Fault]:
     if (stop := stop_of(call, turn)) and stop.blame:
         no_clear = "clear" in call.signals and not any(reply.cancelled for reply in turn.cut_into)
         cause = HELD_BACK if stop.blame == "client" else NO_CLEAR if no_clear else SLOW_STOP
+        cause = cause if stop.blame in ("client", "network") else in_warm_up(cause, call, turn)
         fault = cause.at(turn.voiced_from_ms, stop.duration_ms, turn.number, limit_ms=limit_ms)
         fault.blame = stop.blame
         yield fault

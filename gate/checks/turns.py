@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from math import inf
 
+from gate.checks.warm_up import in_warm_up
 from gate.events import CallerTurn
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
@@ -179,6 +180,7 @@ def check(call: HeardCall) -> Iterator[Fault]:
             continue
         if needs_turn(turn) and not taken(call, turn, acks):
             cause = HUNG_UP if turn.outcome == "closed" else NO_REACTION if acks is None else NOT_ACKNOWLEDGED
+            cause = cause if cause is HUNG_UP else in_warm_up(cause, call, turn)
             yield cause.at(turn.voiced_from_ms, turn.voiced_to_ms - turn.voiced_from_ms, turn.number, who=who)
             # With no acknowledgements, an agent that did not hear looks just like one that did not speak.
             if acks is not None or turn.outcome == "closed":

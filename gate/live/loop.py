@@ -105,6 +105,9 @@ class LiveCall:
             text = body.decode("utf-8-sig", "replace")
             stamp = stamp_in(text, source.path) if source.path else text.strip().strip('"')
         address = await entry.enter(self._address) if entry else self._address
+        # Retell says only now which transport carries the call.
+        if entry and (name := self._protocol.transport(address.url)) != self._plan.settings.transport:
+            self._transport = make_transport(self._plan.changed(transport=name))
         await self._transport.connect(http, address, self._protocol)
         if REFERENCE_HEADER in http.response_headers:
             self._session.announce(0.0, Reference())

@@ -21,7 +21,7 @@ from gate.live.microphone import Microphone
 from gate.live.stamps import stamp_in
 from gate.live.uplink import Uplink, wire_bytes
 from gate.model import ceilings
-from gate.model.records import Ended, LineStarted, Received, Record, Sent, Tick, TurnEnded
+from gate.model.records import BackgroundPacket, Ended, LineStarted, Received, Record, Sent, Tick, TurnEnded
 from gate.model.wire import FRAME_MS, Message, Packet, Sound
 from gate.protocols import Output, Protocol, ToolRequest
 from gate.protocols.base import BadAudio
@@ -48,6 +48,8 @@ class Session:
         self._uplink = Uplink(plan.profile, settings.seed)
         self._stream = plan.profile.stream("down", settings.seed)
         self._datagrams = plan.profile.datagrams("down", settings.seed)
+        # A link of its own, so that a replay, which carries only the voice, draws the same losses.
+        self._background = plan.profile.datagrams("down", settings.seed)
         self._in_flight: list[tuple[float, int, Received, Message | None]] = []
         self._in_flight_bytes = 0
         self._inflow = ceilings.Inflow()
@@ -95,6 +97,10 @@ class Session:
         now_ms, size = self._arrival(now_ms), wire_bytes(message)
         if excess := self._inflow.excess(now_ms, size) or self._backlog():
             self.overload(now_ms, excess)
+        elif isinstance(message, Packet) and message.background:
+            numbers = (message.source, message.sequence, message.timestamp)
+            for at_ms in self._background.send(now_ms, size):
+                self.record(BackgroundPacket(at_ms, *numbers, message.payload))
         elif isinstance(message, Packet):
             self._receive_packet(now_ms, message, size)
         else:

@@ -39,6 +39,16 @@ class Received(_Record, tag="received", gc=False):
     copy: bool = False  # the shaper made it
 
 
+class BackgroundPacket(_Record, tag="background", gc=False):
+    """An Opus packet of a track beside the agent's voice. It is heard in the recording, and never judged."""
+
+    at_ms: Ms  # after the shaper
+    source: int
+    sequence: int
+    timestamp: int
+    payload: bytes
+
+
 class Sent(_Record, tag="sent"):
     """A message to the agent, other than audio."""
 
@@ -164,4 +174,16 @@ class Ended(_Record, tag="end"):
 
 
 _PageRecord = Tapped | Sounded | Slip | LineSpoken | RtcStats | PageStamp | PageError
-Record = Received | Sent | LineStarted | TurnEnded | LineDelivered | Stall | Tick | Note | Ended | _PageRecord
+Record = (
+    Received
+    | BackgroundPacket
+    | Sent
+    | LineStarted
+    | TurnEnded
+    | LineDelivered
+    | Stall
+    | Tick
+    | Note
+    | Ended
+    | _PageRecord
+)

@@ -33,6 +33,8 @@ BUILT_IN = {
     "jambonz": "Jambonz",
     "vapi": "Vapi",
     "openai-live": "OpenAiLive",
+    "livekit": "LiveKit",
+    "retell": "Retell",
 }
 
 

@@ -9,6 +9,7 @@ import msgspec
 from gate.model.records import Record
 
 _SOURCES = {
+    "background": "agent",
     **dict.fromkeys(("sent", "line", "line_delivered", "line_spoken"), "caller"),
     **dict.fromkeys(("tapped", "sounded", "slip", "rtc_stats", "page_stamp", "page_error"), "page"),
 }

@@ -11,6 +11,10 @@ def make_transport(plan: Plan) -> Transport:
             from gate.live.transports.webrtc import WebRtc
 
             return WebRtc(plan.scenario.agent.ice_servers)
+        case "livekit":
+            from gate.live.transports.livekit import LiveKitRoom
+
+            return LiveKitRoom(plan.scenario.agent.ice_servers)
         case _:
             from gate.live.transports.websocket import WebSocket
 
