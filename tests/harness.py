@@ -96,9 +96,10 @@ def command(*arguments):
     return [sys.executable, "-P", "-m", "gate", *map(str, arguments)]
 
 
-def playgate(*arguments, timeout=150, **options):
-    """Run the command as a user would. `.results` holds what `--json` printed."""
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=timeout, **options)
+def playgate(*arguments, timeout=150, inside=(), **options):
+    """Run the command as a user would. `.results` holds what `--json` printed. `inside` goes before it."""
+    words = [*inside, *command(*arguments)]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
     assert "Traceback" not in done.stderr, done.stderr
     done.results = [json.loads(text) for text in done.stdout.splitlines()] if "--json" in arguments else []
     return done

@@ -245,6 +245,9 @@ class Call:
             case ev.Overload() | ev.Blocked():
                 self.events.append(seen)
                 self.stop(now_ms)
+            case ev.Transfer():
+                self.events.append(seen)
+                self.turns[-1].transferred = True
             case ev.CallerTurn() | ev.AgentError() | ev.CutOff() | ev.IdlePrompt() | ev.Malformed():
                 self.events.append(seen)
                 return False
@@ -357,6 +360,8 @@ class Call:
 
     def _silence_ms(self, turn: Turn) -> float | None:
         """How long to wait for speech that need not come. None if it must."""
+        if turn.transferred:
+            return SILENCE_WAIT_MS
         if turn.line is None:
             waits = {"optional": GREETING_WAIT_MS, "forbidden": GREETING_WAIT_MS, "none": LEAD_IN_MS}
             return waits.get(self.settings.greeting)
@@ -389,6 +394,7 @@ class Call:
             spoken_ms=now_ms + line.duration_ms,
             first_reply=first,
             tool_owed=any(reply.tool_events != replies.tool_events for reply in before.answers[-1:]),
+            transferred=before.transferred,
         )
         if line.interrupt_ms is not None:
             turn.cut_into = [reply for reply in before.answers if reply in unheard or reply.open]

@@ -9,6 +9,8 @@ _TIMING_CHECKS = (gaps, overlaps, turns, interruptions, expectations, latency, c
 
 def check_timing(call: HeardCall) -> list[Found]:
     """Run the checks that read no samples. They are cheap enough for every seed of a sweep."""
+    if call.ended and call.ended.outcome == "unreachable":
+        return list(connection.check(call))  # with no audio path, a silence is not the agent's
     return [one for module in _TIMING_CHECKS for one in module.check(call)] if call.media.has_caller else []
 
 

@@ -6,7 +6,7 @@ from math import inf
 
 from gate.checks.warm_up import in_warm_up
 from gate.events import CallerTurn
-from gate.model.findings import Cause, Fault
+from gate.model.findings import Cause, Fault, Found, Unchecked
 from gate.model.heard import HeardCall
 from gate.model.turns import ReceivedEvent, Turn
 from gate.model.wording import span
@@ -153,6 +153,8 @@ def acknowledgements(call: HeardCall) -> list[list[ReceivedEvent]] | None:
 
 def needs_turn(turn: Turn) -> bool:
     """Tell whether the agent must take this line as a turn."""
+    if turn.transferred and not turn.answers:
+        return False
     return turn.line is not None and not turn.line.backchannel and not turn.line.expect_silence
 
 
@@ -168,7 +170,7 @@ def _replied(call: HeardCall, turn: Turn) -> bool:
     )
 
 
-def check(call: HeardCall) -> Iterator[Fault]:
+def check(call: HeardCall) -> Iterator[Found]:
     """Find lines that were not taken or not answered, and replies that did not finish."""
     if not call.ready:
         return
@@ -187,7 +189,11 @@ def check(call: HeardCall) -> Iterator[Fault]:
                 continue
         if fault := _unfinished(call, turn):
             yield fault
-    if call.closed and call.close:
+    if handed_on := next((turn for turn in call.turns if turn.transferred), None):
+        for number in range(handed_on.number + 1, len(call.settings.lines) + 1):
+            if number >= len(call.turns) or not call.turns[number].answers:
+                yield Unchecked(f"line {number}", "the agent had transferred the call before it")
+    elif call.closed and call.close:
         for number in range(len(call.turns), len(call.settings.lines) + 1):
             yield NEVER_SPOKEN.at(call.closed.at_ms, 0.0, number, who=who, how=call.close.describe())
 

@@ -193,7 +193,20 @@ def _config(scenario: file.Scenario, secrets: Secrets, *, rtp: bool) -> Config:
     )
 
 
-def _check_url(url: str, schemes: tuple[str, ...]) -> None:
+def _is_sip(url: str | None) -> bool:
+    return (url or "").lower().startswith(("sip:", "sips:"))
+
+
+def _check_agent_url(url: str) -> None:
+    if _is_sip(url):
+        from gate.protocols.sip.dial import parse_address
+
+        parse_address(url)
+    else:
+        _check_url(url, ("ws", "wss", "http", "https"), or_else=", or a sip: address")
+
+
+def _check_url(url: str, schemes: tuple[str, ...], or_else: str = "") -> None:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in schemes and parts.hostname and parts.port != 0 and url.isprintable()
@@ -202,7 +215,7 @@ def _check_url(url: str, schemes: tuple[str, ...]) -> None:
     if not valid:
         starts = ", ".join(f"{scheme}://" for scheme in schemes)
         raise ValueError(
-            f"this is not an address to dial. Give a host, a valid port if any, and one of {starts}"
+            f"this is not an address to dial. Give a host, a valid port if any, and one of {starts}{or_else}"
         )
 
 
@@ -225,7 +238,7 @@ class _Planner:
         agent, error = scenario.agent, self.reader.error
         secrets.add_headers(agent.headers)
         if url is not None:
-            self.check("agent", lambda: _check_url(url, ("ws", "wss", "http", "https")), ("agent", "url"))
+            self.check("agent", lambda: _check_agent_url(url), ("agent", "url"))
             secrets.add_url(url)
         for name, value in agent.headers.items():
             if not is_header(name, value):
@@ -256,7 +269,7 @@ class _Planner:
     ) -> tuple[str, Protocol, str]:
         agent, place = scenario.agent, ("agent", "protocol")
         last_word = urlsplit(url or "").path.rstrip("/").rpartition("/")[2]
-        guess = last_word if last_word in _REFERENCE_PROTOCOLS else "realtime"
+        guess = last_word if last_word in _REFERENCE_PROTOCOLS else "sip" if _is_sip(url) else "realtime"
         if scenario.client and not browser.is_reference(scenario.client):
             guess = SOUND_ONLY
         name = (self.overrides.protocol or agent.protocol or guess).strip().lower()
@@ -271,6 +284,8 @@ class _Planner:
             )
         try:
             transport = kind.transport(url) if url else "websocket"
+            if _is_sip(url) and transport != "sip":
+                raise ValueError("cannot call a SIP address. Set the protocol to `sip`")
         except ValueError as error:
             raise self.reader.error(place, f"`{name}` {error}") from None
         config = _config(scenario, secrets, rtp=MEDIA[transport].rtp)

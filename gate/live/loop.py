@@ -19,6 +19,7 @@ from gate.live.transports import make_transport
 from gate.live.transports.base import Flood, Incoming, Transport
 from gate.live.transports.http import Http
 from gate.model.records import Ended, Note, Stall
+from gate.model.signalling import Signal
 from gate.model.wire import Unreachable
 from gate.protocols import Address, Protocol
 from gate.store.folder import RunWriter
@@ -124,6 +125,8 @@ class LiveCall:
         self._heard += 1
         if isinstance(incoming, Flood):
             self._session.overload(self._now_ms(at_s), str(incoming))
+        elif isinstance(incoming, Signal):
+            self._session.signalled(self._now_ms(at_s), incoming)
         elif isinstance(incoming, Closed):
             self._session.announce(self._now_ms(at_s), incoming)
         else:
@@ -191,6 +194,10 @@ class LiveCall:
             return Ended(now_ms, "rig", f"the run could not be saved any further ({error.strerror})")
         if self._speaker and self._speaker.lost:
             return Ended(now_ms, "rig", f"the output device was lost in mid-call ({self._speaker.lost})")
+        call = self._session.call
+        waited = self._session.over or call.turns[max(0, len(call.turns) - 2)].outcome == "timeout"
+        if reason := self._transport.failure(waited=waited):
+            return Ended(min(now_ms, call.end_ms), "unreachable", reason)
         if self._session.over:
             return Ended(self._session.call.end_ms)
         return Ended(now_ms, "interrupted", self._interrupt.reason) if self._interrupt.reason else None

@@ -22,6 +22,7 @@ from gate.live.stamps import stamp_in
 from gate.live.uplink import Uplink, wire_bytes
 from gate.model import ceilings
 from gate.model.records import BackgroundPacket, Ended, LineStarted, Received, Record, Sent, Tick, TurnEnded
+from gate.model.signalling import Signal
 from gate.model.wire import FRAME_MS, Message, Packet, Sound
 from gate.protocols import Output, Protocol, ToolRequest
 from gate.protocols.base import BadAudio
@@ -29,7 +30,6 @@ from gate.store.agent_audio import Ingest
 from gate.store.folder import RunWriter
 from player.chunks import Reply
 from player.device import NullDevice
-from player.rtp import RATE
 
 TICK_MS = 1000.0
 FORGET_MS = 10_000.0
@@ -58,12 +58,7 @@ class Session:
         self._now_ms = self._arrived_ms = self._tick_ms = 0.0
         self._lines_started = 0
         self._deaf = False  # nothing more is taken from the agent
-        self._encoder = None
-        if settings.media.rtp:
-            from player.opus import OpusEncoder
-
-            self._encoder = OpusEncoder()
-        self._packets = count()
+        self._rtp_sender = protocol.rtp_sender() if settings.media.rtp else None
 
     @property
     def over(self) -> bool:
@@ -112,6 +107,19 @@ class Session:
             self._deaf = isinstance(event, ev.Closed)
             now_ms = self._arrival(now_ms)
             self._hold(Received(now_ms, self._stream.send(now_ms, 0), 0, [event]))
+
+    def signalled(self, now_ms: float, signal: Signal) -> None:
+        """Save signalling that the transport has dealt with. What it means waits its turn in the shaper."""
+        if signal.sent:
+            self.record(Sent(self._arrival(now_ms), self._for_timeline(signal.text)))
+        elif not self._deaf:
+            now_ms = self._arrival(now_ms)
+            if excess := self._inflow.excess(now_ms, len(signal.text)):
+                self.overload(now_ms, excess)
+                return
+            self._deaf = any(isinstance(event, ev.Closed) for event in signal.events)
+            raw = self._for_timeline(signal.text)
+            self._hold(Received(now_ms, self._stream.send(now_ms, 0), 0, signal.events, raw))
 
     def overload(self, now_ms: float, reason: str) -> None:
         if not self._deaf:
@@ -301,12 +309,11 @@ class Session:
 
     def _send_frame(self) -> None:
         protocol, now_ms = self._protocol, self._now_ms
-        samples = self._microphone.frame(RATE if self._encoder else protocol.caller_rate)
+        samples = self._microphone.frame(self._rtp_sender.rate if self._rtp_sender else protocol.caller_rate)
         end_ms = self._microphone.until_ms
         frame: list[Message] | list[Packet] = []
-        if self._encoder:
-            numbered = zip(self._encoder.encode(samples), self._packets, strict=False)
-            frame = [Packet(0, number, number * len(samples), payload) for payload, number in numbered]
+        if self._rtp_sender:
+            frame = self._rtp_sender.packets(samples)
         elif self.call.ready:
             protocol.send_audio(now_ms, samples)
             frame, protocol.outbox = protocol.outbox, []

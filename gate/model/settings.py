@@ -85,7 +85,7 @@ MEDIA = {
     "websocket": Media(),
     "webrtc": Media(rtp=True, events_apart=True),
     "livekit": Media(rtp=True, events_apart=True),
-    "sip": Media(rtp=True, events_apart=True),
+    "sip": Media(rtp=True),
     "browser": Media(played_by="page"),
     "recording": Media(played_by="unknown", has_caller=False),
 }

@@ -35,6 +35,7 @@ class Turn:
     open_tools: list[str] = field(default_factory=list)  # by name, likewise
     lag_ms: float = 0.0  # how late the uplink brought the line's end to the agent
     hold_ms: float = 0.0  # the longest hole that it left in the line
+    transferred: bool = False  # the agent has asked to pass the call on, so it owes no more answers
 
     @property
     def unmet(self) -> list[str]:

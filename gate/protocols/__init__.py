@@ -35,6 +35,7 @@ BUILT_IN = {
     "openai-live": "OpenAiLive",
     "livekit": "LiveKit",
     "retell": "Retell",
+    "sip": "Sip",
 }
 
 

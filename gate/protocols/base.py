@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import msgspec
 
@@ -16,6 +16,9 @@ from gate.model.redaction import Secrets
 from gate.model.wire import Message, Sound, Unreachable
 from gate.protocols.credentials import credentials_in
 from player.codecs import AudioFormat, Samples
+
+if TYPE_CHECKING:
+    from player.rtp_sender import RtpSender
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,6 +171,12 @@ class Protocol(ABC):
     async def negotiate(self, address: Address, offer: str, post: Post) -> str:
         """Trade an SDP offer for the answer. May raise Unreachable."""
         raise Unreachable("this protocol has no WebRTC flavour")
+
+    def rtp_sender(self) -> "RtpSender":
+        """Return what turns the microphone into packets, where audio travels as RTP."""
+        from player.rtp_sender import RtpSender
+
+        return RtpSender("opus")
 
     def open(self, now_ms: float) -> None:
         """The connection is up."""

@@ -15,6 +15,11 @@ def make_transport(plan: Plan) -> Transport:
             from gate.live.transports.livekit import LiveKitRoom
 
             return LiveKitRoom(plan.scenario.agent.ice_servers)
+        case "sip":
+            from gate.live.transports.sip import SipTransport
+
+            source = plan.scenario.agent.build_from
+            return SipTransport(plan.ca_file, source.header or "" if source else "X-Build")
         case _:
             from gate.live.transports.websocket import WebSocket
 

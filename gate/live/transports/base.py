@@ -3,6 +3,7 @@ from collections.abc import Callable
 
 from gate.events import Closed
 from gate.live.transports.http import Http
+from gate.model.signalling import Signal
 from gate.model.wire import Message, Packet
 from gate.protocols import Address, Protocol
 
@@ -11,7 +12,7 @@ class Flood(str):
     """The agent went past a ceiling of the transport. The text says which."""
 
 
-Incoming = Message | Packet | Closed | Flood
+Incoming = Message | Packet | Signal | Closed | Flood
 # Takes what came, and when, on the clock of `time.monotonic`.
 Listener = Callable[[Incoming, float], None]
 
@@ -28,6 +29,10 @@ class Transport(ABC):
     @abstractmethod
     def send(self, message: Message | Packet) -> None:
         """Never waits."""
+
+    def failure(self, *, waited: bool) -> str | None:
+        """Say why the call must end as inconclusive. `waited` means that it is over, or a turn has timed out."""
+        return None
 
     @abstractmethod
     async def close(self) -> None:
