@@ -67,7 +67,7 @@ class Entry:
         given = urljoin(address.url, given) if given.startswith("/") else given
         kind = "http" if given.lower().startswith("http") else "ws"
         url = issued_url(connect.endpoint, given, connect.url or "", protocol.config.secrets, kind)
-        if protocol.uses_webrtc(url) != protocol.uses_webrtc(address.url):
+        if not _same_transport(protocol, url, address.url):
             raise Unreachable(
                 f"`agent.connect` gave a {urlsplit(url).scheme}:// address, and the call was planned for "
                 f"{urlsplit(address.url).scheme}://. Set `agent.url` to an address of the kind that it gives"
@@ -85,6 +85,13 @@ class Entry:
             query = "&".join(filter(None, (parts.query, urlencode({connect.token_query: token}))))
             return replace(address, url=parts._replace(query=query).geturl())
         return self._protocol.with_token(address, token)
+
+
+def _same_transport(protocol: Protocol, url: str, planned: str) -> bool:
+    try:
+        return protocol.transport(url) == protocol.transport(planned)
+    except ValueError:
+        return False
 
 
 def _value(reply: str, path: str, key: str) -> str:

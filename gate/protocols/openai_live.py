@@ -76,7 +76,7 @@ class OpenAiLive(Protocol):
             case "session.output_audio.delta":
                 yield from self._captions.sound(now_ms, Sound(from_base64(fields["delta"]), self._format))
             case "session.output_transcript.delta":
-                yield from self._captions.words(fields["delta"])
+                yield from self._captions.words(now_ms, fields["delta"])
             case "session.started":
                 self._started = True
                 yield ev.Ready()
@@ -153,6 +153,9 @@ class OpenAiLive(Protocol):
     def send_audio(self, now_ms: float, samples: Samples) -> None:
         audio = to_base64(encode(samples, self._format.encoding))
         self.send_json({"type": "session.input_audio.append", "audio": audio})
+
+    def tick(self, now_ms: float) -> None:
+        self.notices += self._captions.due(now_ms)
 
     def line_spoken(self, now_ms: float) -> None:
         self._captions.next_reply()

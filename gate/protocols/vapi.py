@@ -117,7 +117,7 @@ class Vapi(Protocol):
                 yield from self._speech(now_ms, started=fields["status"] == "started")
             case "transcript", "assistant" if fields.get("transcriptType") == "final":
                 yield from self._observed("text")
-                yield from self._captions.words(f"{fields['transcript']} ")
+                yield from self._captions.words(now_ms, f"{fields['transcript']} ")
             case "transcript", "user" if fields.get("transcriptType") == "final":
                 yield from self._observed("caller_turn")
                 # A line comes in several final pieces.
@@ -181,6 +181,7 @@ class Vapi(Protocol):
             yield ev.AgentError(reason)
 
     def tick(self, now_ms: float) -> None:
+        self.notices += self._captions.due(now_ms)
         quiet_ms = max(self._stopped_ms, self._captions.loud_ms + _TAIL_MS)
         if now_ms >= min(quiet_ms, self._stopped_ms + _LONGEST_TAIL_MS):
             self._stopped_ms = inf

@@ -13,6 +13,7 @@ from twilio.request_validator import RequestValidator, get_signature_algorithm
 from gate.config.connect import Connect
 from gate.config.overrides import Overrides
 from gate.config.plan import make_plans
+from gate.live.browser.relay import Relay
 from gate.live.entry import Entry
 from gate.live.transports.http import Http, proxy_for
 from gate.model.errors import InputError
@@ -238,3 +239,45 @@ def test_a_reply_that_leads_nowhere_says_why(reply, cause):
 def test_a_mistake_in_connect_is_named_before_the_call(tmp_path, connect, cause):
     with pytest.raises(InputError, match=cause):
         make_plans(write_scenario(tmp_path, agent={"connect": connect}, greeting="required"), Overrides())
+
+
+@pytest.mark.live
+def test_a_page_gets_the_handshakes_cookies_and_sees_a_drop_as_a_drop():
+    async def dropping(request):
+        socket = web.WebSocketResponse()
+        socket.set_cookie("shard", "7")
+        await socket.prepare(request)
+        await socket.receive()
+        request.transport.close()
+        return socket
+
+    class Passing:
+        def dialled(self, socket, failure): ...
+
+        def from_agent(self, socket, message):
+            socket.to_page.put_nowait(message)
+
+        def from_page(self, socket, message):
+            socket.to_agent.put_nowait(message)
+
+    async def as_a_page(http, host):
+        relay = Relay(Passing(), http)
+        try:
+            reader, writer = await asyncio.open_connection("127.0.0.1", relay.port)
+            writer.write(f"CONNECT {host} HTTP/1.1\r\n\r\n".encode())
+            await reader.readuntil(b"\r\n\r\n")
+            upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13"
+            writer.write(
+                f"GET / HTTP/1.1\r\nHost: {host}\r\n{upgrade}\r\nSec-WebSocket-Key: {'A' * 22}==\r\n\r\n".encode()
+            )
+            head = await reader.readuntil(b"\r\n\r\n")
+            writer.write(b"\x81\x80\0\0\0\0")  # an empty text frame
+            with contextlib.closing(writer):
+                return head, await asyncio.wait_for(reader.read(), 10)
+        finally:
+            await relay.close()
+
+    with served({"/": dropping}) as host:
+        head, frames = dial(lambda http: as_a_page(http, host))
+    assert b"Set-Cookie: shard=7" in head
+    assert frames == b""  # no close frame, so a browser reports 1006

@@ -5,9 +5,12 @@ import json
 
 import pytest
 
+from gate.events import Text
 from gate.live.entry import Entry
 from gate.model.errors import InputError
-from gate.protocols import Address, Config, Unreachable, find_protocol
+from gate.protocols import Address, Config, Sound, Unreachable, find_protocol
+from gate.protocols.captions import Captions
+from player.codecs import AudioFormat
 from tests.gate.protocols.agent import ANSWER, FILLER, QUESTION, SHORT, Agent, assert_clean, place, says
 from tests.gate.protocols.dialects import OpenAiLive, Vapi
 
@@ -133,3 +136,13 @@ def test_openai_live_answers_work_that_is_delegated_to_the_client_and_closes_its
 def test_what_is_missing_is_named_before_the_call(tmp_path, dialect, settings, cause):
     with pytest.raises(InputError, match=cause):
         place(tmp_path, Agent(dialect()), [QUESTION], settings=settings)
+
+
+def test_words_wait_for_their_sound_but_not_for_ever():
+    captions = Captions()
+    loud = Sound(b"\x00\x10" * 3200, AudioFormat("pcm16", 8000))
+    assert list(captions.words(0.0, "Early")) == []
+    assert list(captions.sound(500.0, loud)) == [loud, Text("Early")]
+    captions.next_reply()
+    assert [*captions.words(1000.0, "Late"), *captions.due(2900.0)] == []
+    assert list(captions.due(3000.0)) == [Text("Late")]

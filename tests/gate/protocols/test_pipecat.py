@@ -160,3 +160,16 @@ def test_the_session_goes_with_the_offer_or_with_the_start_of_a_runners_session(
 def test_a_page_in_place_of_an_answer_says_which_address_to_give():
     with pytest.raises(Unreachable, match="/api/offer"):
         negotiate("http://127.0.0.1/", b"<html>")
+
+
+def test_the_servers_that_a_runner_names_are_used_and_their_password_is_kept_secret():
+    turn = {"urls": ["turn:a.invalid", "turns:b.invalid"], "username": "u", "credential": "for-this-call"}
+    answer = {"sessionId": "s", "iceConfig": {"iceServers": [turn, {"urls": "stun:c.invalid"}, {}]}}
+
+    async def post(request):
+        return json.dumps(answer).encode()
+
+    protocol = Protocol(Config(webrtc=True))
+    address = asyncio.run(protocol.create_call(Address("http://127.0.0.1/start"), post))
+    assert [server.credential for server in address.ice_servers] == ["for-this-call", "for-this-call", None]
+    assert protocol.config.secrets.blank("for-this-call") == "***"
