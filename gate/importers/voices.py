@@ -1,0 +1,80 @@
+"""Decides which of the voice on a channel is its own speaker's: not an echo, a cough or somebody far away."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gate.importers.channel import FRAME_MS, Channel, frames
+from gate.importers.echo import find_paths, own_frames
+from gate.importers.stretches import Stretch, joined, overlap_ms
+from gate.model.settings import Echo
+from gate.sound.voice import Span
+
+_WORD_GAP_MS = 250
+# How much of a word must have a pitch: at least the first, and a share of it up to the second.
+_LEAST_PITCHED_MS, _AMPLY_PITCHED_MS, _PITCHED_SHARE = 60, 250, 0.2
+# This far under the caller's own level, a voice is a television or what an echo canceller let through.
+_FAINT_DB = 18
+
+
+@dataclass(frozen=True)
+class Side:
+    """One party's channel, with the echo of the others taken out."""
+
+    spans: list[Span]
+    echo: Echo | None
+    """How the others came back on this channel, if they did."""
+
+    @property
+    def voice(self) -> list[Stretch]:
+        """Where it holds voice."""
+        return [Stretch(span.start_ms, span.end_ms) for span in self.spans if span.label == "voice"]
+
+    @property
+    def sound(self) -> list[Stretch]:
+        """Where it holds other sound, such as hold music."""
+        return [Stretch(span.start_ms, span.end_ms) for span in self.spans if span.label == "sound"]
+
+
+def without_echo(channel: Channel, others: Sequence[Channel]) -> Side:
+    """Return a channel's spans, less those that only repeat another channel."""
+    own, echo = np.ones(len(channel.bands), np.bool_), None
+    for other in others:
+        if paths := find_paths(other, channel):
+            own &= own_frames(other, channel, paths)
+            level_db, delay_ms = median(p.level_db for p in paths), median(p.delay_ms for p in paths)
+            echo = Echo(round(level_db), delay_ms)
+    return Side(list(_within(channel.spans, own)) if echo else channel.spans, echo)
+
+
+def _within(spans: Iterable[Span], own: NDArray[np.bool_]) -> Iterator[Span]:
+    for span in spans:
+        edges = np.flatnonzero(np.diff(own[frames(span.start_ms, span.end_ms)], prepend=False, append=False))
+        for first, last in (edges.reshape(-1, 2) * FRAME_MS + span.start_ms).tolist():
+            yield replace(span, start_ms=first, end_ms=min(last, span.end_ms))
+
+
+def callers_words(channel: Channel, caller: Side, agent: Side) -> tuple[list[Stretch], list[Stretch]]:
+    """Sort what the caller's channel holds into the caller's words, and noises such as a cough or a key's tone."""
+    pieces = joined(caller.voice, _WORD_GAP_MS)
+    spoken = [piece for piece in pieces if _is_pitched(channel, piece)]
+    levels_db = {piece: channel.level_db(*piece) for piece in spoken}
+    agent_voice = joined(agent.voice, 1000)
+    alone = [piece for piece in spoken if overlap_ms(piece, agent_voice) < piece.length_ms / 2]
+    # The louder ones set the level, since a television may well talk more than the caller.
+    usual_db = np.quantile([levels_db[piece] for piece in alone] or [-100], 0.85, method="lower")
+    words = [piece for piece in spoken if levels_db[piece] > usual_db - _FAINT_DB]
+    loud = (
+        sound
+        for sound in joined(caller.sound, _WORD_GAP_MS)
+        if channel.level_db(*sound) > usual_db - _FAINT_DB
+    )
+    return words, sorted([*(piece for piece in pieces if piece not in levels_db), *loud])
+
+
+def _is_pitched(channel: Channel, piece: Stretch) -> bool:
+    pitched_ms = np.count_nonzero(channel.pitched[frames(*piece)]) * FRAME_MS
+    return bool(pitched_ms >= np.clip(_PITCHED_SHARE * piece.length_ms, _LEAST_PITCHED_MS, _AMPLY_PITCHED_MS))
