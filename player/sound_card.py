@@ -185,7 +185,7 @@ class Feed:
 
 
 def clock_ms() -> float:
-    return time.monotonic() * 1000
+    return time.perf_counter() * 1000
 
 
 class SoundCard:

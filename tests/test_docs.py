@@ -1,5 +1,6 @@
 """The manual's commands run, its scenarios load and its links lead somewhere. Calls use the virtual clock."""
 
+import asyncio
 import contextlib
 import re
 import shlex
@@ -24,7 +25,9 @@ PING = "".join(
     f"64 bytes from 127.0.0.1: icmp_seq={n} ttl=64 time={20 + n % 7}.0 ms\n" for n in range(1, 300)
 )
 # These serve for ever, or need a sound card or a browser. Their own tests run them; here they are only parsed.
-PARSED_ONLY = re.compile(r"^playgate (agent|proxy|devices|listen)|--device default|web-client")
+PARSED_ONLY = re.compile(
+    r"^playgate (agent|proxy|devices|listen|capacity)|--parallel|--device default|web-client"
+)
 
 
 def blocks(page, language):
@@ -45,7 +48,9 @@ def commands(page):
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("gate.jobs.place.reference_agent", lambda plan: contextlib.nullcontext(""))
-    monkeypatch.setattr("gate.jobs.place._call", lambda plan, url, writer, *_: talk(plan, writer))
+    monkeypatch.setattr(
+        "gate.jobs.place._call", lambda plan, url, writer, *_: asyncio.to_thread(talk, plan, writer)
+    )
     monkeypatch.setattr("gate.config.synthesis.synthesise", lambda *_: read_audio(LINES / "01.flac"))
     monkeypatch.setattr("gate.config.page.find_chromium", lambda *_: "chromium")
     assert CliRunner().invoke(main, ["init", "my-gate"]).exit_code == 0

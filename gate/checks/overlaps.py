@@ -22,8 +22,8 @@ CUT_IN = Cause(
     "cut_in",
     _HEARD_OVER,
     _TOO_EAGER
-    + "Lengthen the silence that ends a turn. If it was still answering the line before, give that "
-    "line a longer `quiet`.",
+    + "Lengthen the silence that ends a turn, or give the line before a longer `quiet` if the agent was "
+    "still answering it.",
     advice_for={
         "realtime": _TOO_EAGER + "Raise `turn_detection.silence_duration_ms`, or use `semantic_vad`.",
         "gemini": _TOO_EAGER + "Raise `automaticActivityDetection.silenceDurationMs`.",

@@ -13,7 +13,7 @@ from gate.model.wording import printable
 
 # Each is the module of that name in this package, and the click command of that name in it.
 COMMANDS = (
-    "run", "init", "replay", "tune", "listen", "devices", "report", "signoff", "check", "profile", "proxy",
+    "run", "init", "replay", "tune", "capacity", "listen", "devices", "report", "signoff", "check", "profile", "proxy",
     "agent", "schema",
 )  # fmt: skip
 

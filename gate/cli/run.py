@@ -10,7 +10,8 @@ import click
 from gate.cli.common import SEED, complete_player, complete_profile, json_option, out_option
 
 
-def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, int]:
+def read_shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, int]:
+    """Read the I/N of `--shard`."""
     match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text.strip())
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise click.BadParameter("write I/N, with I from 1 to N, such as 2/4")
@@ -42,7 +43,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @click.option("--completion", metavar="LIST", help="What ends a turn.  [default: text,done,heard,quiet]")
 @click.option("--device", default="null", show_default=True, metavar="NAME", help="Also play the call aloud.")
 @click.option(
-    "--takes", type=click.IntRange(1, 10_000), default=1, metavar="N", help="Place each call N times."
+    "--takes", type=click.IntRange(1, 10_000), metavar="N", help="Place each call N times.  [default: 1]"
 )
 @click.option(
     "--retakes",
@@ -53,10 +54,14 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 )
 @click.option("--label", metavar="TEXT", help="A name for these runs, such as the release.")
 @click.option(
-    "--parallel", type=click.IntRange(1, 256), default=1, metavar="N", help="Place N calls at once."
+    "--parallel",
+    type=click.IntRange(1, 256),
+    default=1,
+    metavar="N",
+    help="Place N calls at once. Alone, it places the one call N times.",
 )
 @click.option(
-    "--shard", default="1/1", callback=_shard, metavar="I/N", help="Place the I-th share of the calls."
+    "--shard", default="1/1", callback=read_shard, metavar="I/N", help="Place the I-th share of the calls."
 )
 @click.option(
     "--baseline",
@@ -74,7 +79,7 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[int, 
 @json_option
 def run(
     scenarios: tuple[Path, ...],
-    takes: int,
+    takes: int | None,
     retakes: int,
     label: str | None,
     parallel: int,
@@ -101,7 +106,9 @@ def run(
     from gate.report.junit import write_junit
     from gate.report.rates import tally_lines
 
-    plans = plan_calls(scenarios, Overrides(**overrides), takes, shard, label)
+    plans = plan_calls(scenarios, Overrides(**overrides), takes or 1, shard, label)
+    if parallel > 1 and takes is None and len(plans) == 1 and shard[1] == 1:
+        plans = [plans[0].changed(take=n + 1, seed=plans[0].settings.seed + n) for n in range(parallel)]
     if baseline:
         plans = with_baseline(plans, baseline, tolerance)
     progress, results = Progress(), []

@@ -60,6 +60,7 @@ class Plan:
             "--seed": str(self.settings.seed),
             "--player": given.player,
             "--completion": given.completion,
+            "--parallel": str(self.settings.parallel) if self.settings.parallel > 1 else None,
             "--device": None if given.device == "null" else given.device,
         }
         words = [word for option, value in options.items() if value for word in (option, value)]

@@ -2,20 +2,20 @@
 
 import contextlib
 import json
-import multiprocessing
 import os
+import time
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice, product, takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gate.config.overrides import Overrides
 from gate.config.plan import DEMO, Plan, make_plans
-from gate.jobs import workers
-from gate.jobs.accounts import account_of, turn_on_account
-from gate.jobs.place import place_call, unplaced
+from gate.jobs.accounts import turn_on_account
+from gate.jobs.call_pool import CallPool
+from gate.jobs.place import conclude, place_call, save_unplaced
 from gate.jobs.progress import Progress
 from gate.jobs.reference_agent import reference_agent
 from gate.live.shutdown import Interrupt
@@ -24,6 +24,9 @@ from gate.model.errors import InputError
 from gate.model.result import Result
 from gate.model.settings import Shard
 from gate.model.wire import Unreachable
+
+# Calls that dial in the same instant stall one another, and no real traffic comes so.
+_STAGGER_S = 0.05
 
 
 class _Take(NamedTuple):
@@ -142,7 +145,7 @@ def _one_by_one(waiting: deque[_Take], out: Path, interrupt: Interrupt, progress
             # The input was good when the first call was placed. Since then, say, a device has gone.
             if isinstance(error, InputError) and is_first:
                 raise
-            result = unplaced(take.plan, out, str(error), progress)
+            result = conclude(save_unplaced(take.plan, out, str(error)), progress)
         is_first = False
         yield take, result
 
@@ -150,38 +153,31 @@ def _one_by_one(waiting: deque[_Take], out: Path, interrupt: Interrupt, progress
 def _side_by_side(
     waiting: deque[_Take], out: Path, interrupt: Interrupt, progress: Progress, parallel: int
 ) -> _Finished:
-    """Use a process for each call, so that judging one never stalls another. Other gates are still kept out."""
-    with contextlib.ExitStack() as stack:
-        accounts = {account: take.plan for take in waiting if (account := account_of(take.plan))}
+    with CallPool(out, interrupt) as pool:
         try:
-            for _, plan in sorted(accounts.items()):
-                stack.enter_context(turn_on_account(plan, interrupt, progress.say))
+            pool.take_accounts([take.plan for take in waiting], progress)
         except Unreachable as error:
-            yield from ((take, unplaced(take.plan, out, str(error), progress)) for take in list(waiting))
+            for take in list(waiting):
+                yield take, conclude(save_unplaced(take.plan, out, str(error)), progress)
             return
-        others = set(multiprocessing.active_children())
-        pool = stack.enter_context(workers.pool(parallel, _catch_signals))
-        running: dict[Future[Result], _Take] = {}
-        told = False
-        while running or (waiting and not interrupt.reason):
-            while waiting and len(running) < parallel and not interrupt.reason:
-                take = waiting.popleft()
-                plan, shown = take.plan.changed(parallel=parallel), progress.for_worker(f"[{take.number}] ")
-                running[pool.submit(_place_in_worker, plan, out, shown)] = take
-            for future in wait(running, 0.1, FIRST_COMPLETED).done:
-                yield running.pop(future), future.result()
-            if interrupt.reason and not told:
-                told = True
-                for worker in set(multiprocessing.active_children()) - others:
-                    worker.terminate()
-
-
-_worker_interrupt = Interrupt()
-
-
-def _catch_signals() -> None:
-    _worker_interrupt.__enter__()
-
-
-def _place_in_worker(plan: Plan, out: Path, progress: Progress) -> Result:
-    return place_call(plan, out, _worker_interrupt, progress)
+        pool.prepare([take.plan for take in islice(waiting, parallel)])
+        talking: dict[Future[Path], _Take] = {}
+        judging: dict[Future[Result], _Take] = {}
+        start_s = 0.0
+        while talking or judging or (waiting and not interrupt.reason):
+            while waiting and len(talking) < parallel and not interrupt.reason:
+                take, start_s = waiting.popleft(), max(time.time(), start_s + _STAGGER_S)
+                shown = progress.for_worker(f"[{take.number}] ")
+                talking[pool.record(take.plan.changed(parallel=parallel), shown, start_s)] = take
+            pending: list[Future[Any]] = [*talking, *judging]
+            for future in wait(pending, 0.1, FIRST_COMPLETED).done:
+                if future in judging:
+                    yield judging.pop(future), future.result()
+                    continue
+                take = talking.pop(future)
+                try:
+                    folder = future.result()
+                except Unreachable as error:
+                    folder = save_unplaced(take.plan, out, str(error))
+                judging[pool.judge(folder, progress.for_worker(f"[{take.number}] "))] = take
+            pool.pass_on_interrupt()

@@ -1,6 +1,8 @@
 """Places one planned call and sees it through: dial, record, judge, save."""
 
+import asyncio
 import contextlib
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +10,7 @@ from gate.config.plan import Plan
 from gate.jobs.progress import Progress
 from gate.jobs.reference_agent import reference_agent
 from gate.judge.verdict import Judgement
+from gate.live.clock import steady_process
 from gate.live.shutdown import Interrupt
 from gate.model.records import Ended, Note
 from gate.model.result import Result
@@ -24,6 +27,24 @@ if TYPE_CHECKING:
 
 
 def place_call(plan: Plan, out: Path, interrupt: Interrupt, progress: Progress) -> Result:
+    """Place one call in this process, and judge it."""
+    try:
+        with reference_agent(plan) if plan.settings.reference else contextlib.nullcontext(plan.url) as url:
+            # In a thread of its own, because the caller may be running an event loop already.
+            with ThreadPoolExecutor(1) as thread:
+                call = thread.submit(lambda: asyncio.run(record_call(plan, url, out, interrupt, progress)))
+                while not wait([call], 0.25).done:  # in short waits, so that signal handlers get to run
+                    pass
+            folder = call.result()
+    except Unreachable as error:
+        folder = save_unplaced(plan, out, str(error))
+    return conclude(folder, progress)
+
+
+async def record_call(
+    plan: Plan, url: str | None, out: Path, interrupt: Interrupt, progress: Progress
+) -> Path:
+    """Place a call on the running event loop, and return the folder that holds its evidence."""
     with contextlib.ExitStack() as stack:
         speaker = None
         if plan.settings.device != "null":
@@ -31,21 +52,16 @@ def place_call(plan: Plan, out: Path, interrupt: Interrupt, progress: Progress) 
 
             speaker = stack.enter_context(contextlib.closing(Speaker(plan)))
             plan = plan.changed(latency_ms=round(speaker.latency_ms, 3))
-        try:
-            url = stack.enter_context(reference_agent(plan)) if plan.settings.reference else plan.url
-        except Unreachable as error:
-            return unplaced(plan, out, str(error), progress)
-        writer = _writer(plan, out)
-        stack.callback(writer.close)
+        writer = stack.enter_context(contextlib.closing(await asyncio.to_thread(_writer, plan, out)))
         progress.dialling(plan)
         for warning in narrow_link_warnings(plan.settings, plan.profile):
             progress.say(f"warning: {warning}")
             writer.write(Note(0.0, warning))
-        _call(plan, url, writer, interrupt, speaker, progress)
-    return conclude(writer.dir, progress)
+        await _call(plan, url, writer, interrupt, speaker, progress)
+    return writer.dir
 
 
-def _call(
+async def _call(
     plan: Plan,
     url: str | None,
     writer: RunWriter,
@@ -53,25 +69,26 @@ def _call(
     speaker: "Speaker | None",
     progress: Progress,
 ) -> None:
+    from gate.live.loop import LiveCall
+
     def on_tick(session: "Session", now_ms: float) -> None:
         progress.tick(session.call, now_ms)
 
     if plan.settings.media.played_by == "page":
         from gate.live.browser.loop import PageLiveCall
 
-        PageLiveCall(plan, url, writer, interrupt, on_tick).place()
+        call: LiveCall = PageLiveCall(plan, url, writer, interrupt, on_tick)
     else:
-        from gate.live.loop import LiveCall
+        call = LiveCall(plan, url or "", writer, interrupt, speaker, on_tick)
+    with steady_process():
+        await call.place()
 
-        assert url is not None
-        LiveCall(plan, url, writer, interrupt, speaker, on_tick).place()
 
-
-def unplaced(plan: Plan, out: Path, reason: str, progress: Progress) -> Result:
-    """The run of a call that could not even be dialled."""
+def save_unplaced(plan: Plan, out: Path, reason: str) -> Path:
+    """Save the run of a call that could not even be dialled."""
     with contextlib.closing(_writer(plan, out)) as writer:
         writer.write(Ended(0.0, "unreachable", plan.secrets.blank(f"no call could be placed: {reason}")))
-    return conclude(writer.dir, progress)
+    return writer.dir
 
 
 def _writer(plan: Plan, out: Path) -> RunWriter:
@@ -89,6 +106,7 @@ def conclude(folder: Path, progress: Progress) -> Result:
 
 
 def narrow_link_warnings(settings: Settings, profile: Profile) -> list[str]:
+    """Warn of each direction in which the profile carries less than the audio needs."""
     ways: tuple[tuple[Direction, str], ...] = (("down", "the agent's"), ("up", "the caller's"))
     return [
         f"{settings.profile} is too narrow for {whose} audio: it carries {rate_bps / 1000:.0f} kbit/s "

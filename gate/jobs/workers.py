@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 # Time for a worker that is on a call to hang up and save it.
@@ -18,6 +19,13 @@ def cores() -> int:
 
 def pool(size: int, setup: Callable[..., None] | None = None, *args: Any) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start, (setup, args))
+
+
+def process(work: Callable[..., None], *args: Any) -> BaseProcess:
+    """Start a process that runs one function."""
+    started = multiprocessing.get_context("spawn").Process(target=_start, args=(work, args))
+    started.start()
+    return started
 
 
 def _start(setup: Callable[..., None] | None, args: tuple[Any, ...]) -> None:

@@ -88,7 +88,9 @@ def explain_real_network(call: HeardCall, faults: list[Fault]) -> None:
         end_ms = fault.at_ms + fault.duration_ms
         near = _near(joints, fault.at_ms, end_ms, 1)
         if sum(joint.lost_ms for joint in near) >= fault.duration_ms / 2:
-            fault.cause = gaps.UNDERRUN.because("lost_on_path", _LOST) if fault.kind == "underrun" else fault.cause
+            fault.cause = (
+                gaps.UNDERRUN.because("lost_on_path", _LOST) if fault.kind == "underrun" else fault.cause
+            )
             fault.facts["lost"] = counted(sum(joint.lost for joint in near), "packet")
             fault.blame = "network" if call.recorded else fault.blame
         elif call.recorded and not _sender_paused(call.played, fault.at_ms, end_ms):
@@ -99,7 +101,9 @@ def explain_real_network(call: HeardCall, faults: list[Fault]) -> None:
 
 def _sender_paused(played: Sequence[Played], start_ms: float, end_ms: float) -> bool:
     """Whether the sender's own clock shows that it sent nothing for most of a gap."""
-    before, after = (bisect_left(played, at_ms - 0.5, key=lambda p: p.start_ms) for at_ms in (start_ms, end_ms))
+    before, after = (
+        bisect_left(played, at_ms - 0.5, key=lambda p: p.start_ms) for at_ms in (start_ms, end_ms)
+    )
     if not 0 < before <= after < len(played):
         return False
     left, right = played[before - 1].chunk, played[after].chunk

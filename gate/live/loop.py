@@ -1,16 +1,15 @@
 """The thin shell around a live call: it owns the clock and the socket, and watches itself for stalls."""
 
 import asyncio
-import contextlib
-import gc
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from gate.config.plan import Plan
 from gate.events import Closed, Reference
+from gate.live.clock import timer_step_ms
 from gate.live.entry import Entry
 from gate.live.session import Session
 from gate.live.shutdown import Interrupt
@@ -19,23 +18,28 @@ from gate.live.transports import make_transport
 from gate.live.transports.base import Flood, Incoming, Transport
 from gate.live.transports.http import Http
 from gate.model.records import Ended, Note, Stall
+from gate.model.settings import Settings
 from gate.model.signalling import Signal
-from gate.model.wire import Unreachable
+from gate.model.wire import FRAME_MS, Unreachable
 from gate.protocols import Address, Protocol
 from gate.store.folder import RunWriter
+from player.rules import Rule
 
 if TYPE_CHECKING:
     from gate.live.speaker import Speaker
 
-TICK_MS = 10.0
-# Waking later than this is a stall. It is well under the player's 20 ms block, so none that matters is missed.
+# The loop wakes for each of the microphone's frames, and waking this much later than planned is a stall.
 LATE_MS = 6.0
+# A stall of up to a frame and LATE_MS can go unseen. Where a player has less in hand, the loop wakes twice as often.
+_CLOSE_WATCH_MS = FRAME_MS / 2
 _DRAIN_ROUNDS = 50
 DEFAULT_STAMP_HEADER = "X-Build"
 REFERENCE_HEADER = "X-Playgate-Reference"
 
 
 class LiveCall:
+    """One call on real sockets and the real clock."""
+
     session_kind = Session
 
     def __init__(
@@ -59,20 +63,14 @@ class LiveCall:
         self._session = self.session_kind(plan, self._protocol, writer)
         self._transport = self._make_transport()
         self._zero_s = self._awake_ms = 0.0
+        self._sleep_ms, self._late_ms = _longest_sleep_ms(plan.settings), LATE_MS
         self._heard = 0  # messages so far
 
     def _make_transport(self) -> Transport:
         return make_transport(self._plan)
 
-    def place(self) -> None:
-        # In a thread of its own, because the caller may be running an event loop already.
-        with _frozen_heap(), ThreadPoolExecutor(1) as thread:
-            call = thread.submit(lambda: asyncio.run(self._place()))
-            while not wait([call], 0.25).done:  # in short waits, so that signal handlers get to run
-                pass
-            call.result()
-
-    async def _place(self) -> None:
+    async def place(self) -> None:
+        """Dial, talk and hang up. Other calls may share the event loop."""
         http = Http(self._plan.ca_file)
         entry = Entry(self._protocol, self._plan.scenario.agent.connect, http.post)
         try:
@@ -98,6 +96,7 @@ class LiveCall:
 
     async def _dial(self, http: Http, entry: Entry | None = None) -> str | None:
         """Returns the agent's build stamp, if it shows one this early."""
+        self._late_ms += await timer_step_ms()
         source, stamp = self._plan.scenario.agent.build_from, None
         if source and source.url:
             # The agent's credentials go to the agent's own host alone.
@@ -119,7 +118,7 @@ class LiveCall:
         return stamp and stamp.encode(errors="replace").decode().strip()
 
     def _now_ms(self, at_s: float | None = None) -> float:
-        return ((time.monotonic() if at_s is None else at_s) - self._zero_s) * 1000
+        return ((time.perf_counter() if at_s is None else at_s) - self._zero_s) * 1000
 
     def _listen(self, incoming: Incoming, at_s: float) -> None:
         self._heard += 1
@@ -134,7 +133,7 @@ class LiveCall:
 
     async def _talk(self, stamp: str | None) -> None:
         session, transport = self._session, self._transport
-        self._zero_s = time.monotonic()
+        self._zero_s = time.perf_counter()
         session.open(0.0, stamp)
         transport.listen(self._listen)
         now_ms = 0.0
@@ -155,15 +154,15 @@ class LiveCall:
                 if end := self._step(now_ms):
                     outcome.set_result(end)
                 else:
-                    due_ms = min(max(self._session.wake_ms, now_ms + 2), now_ms + TICK_MS)
-                    loop.call_at(self._zero_s + due_ms / 1000, wake, due_ms)
+                    due_ms = min(max(self._session.wake_ms, now_ms + 2), now_ms + self._sleep_ms)
+                    loop.call_later((due_ms - self._now_ms()) / 1000, wake, due_ms)
             except Exception as error:
                 outcome.set_exception(error)
 
         def wake(due_ms: float) -> None:
             if outcome.cancelled():
                 return
-            if (now_ms := self._now_ms()) > due_ms + LATE_MS:
+            if (now_ms := self._now_ms()) > due_ms + self._late_ms:
                 outcome.set_result(None)
             else:
                 tick(now_ms)
@@ -203,11 +202,13 @@ class LiveCall:
         return Ended(now_ms, "interrupted", self._interrupt.reason) if self._interrupt.reason else None
 
 
-@contextlib.contextmanager
-def _frozen_heap() -> Iterator[None]:
-    """A full collection over the imported libraries takes 40 ms, which would be a stall of our own making."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
+def _longest_sleep_ms(settings: Settings) -> float:
+    if settings.media.played_by != "gate" or settings.device != "null":
+        return _CLOSE_WATCH_MS
+    rule = Rule.parse(settings.player)
+    return _CLOSE_WATCH_MS if rule.kind != "jitter" and rule.wait_ms < 2 * FRAME_MS else FRAME_MS
+
+
+def warm_up(transport: str) -> None:
+    """Import now what calls over a transport need, so that the second call of a process does not stall the first."""
+    import_module(f"gate.live.transports.{transport}")

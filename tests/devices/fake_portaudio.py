@@ -34,7 +34,7 @@ class PortAudio:
         self.running = threading.Event()  # cleared, the device hangs
         self.running.set()
 
-    def monotonic(self):
+    def perf_counter(self):
         return self.now_s
 
     def sleep(self, seconds):

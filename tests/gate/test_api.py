@@ -1,5 +1,6 @@
 """The Python functions and the pytest fixture, on the virtual clock."""
 
+import asyncio
 import contextlib
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +18,9 @@ def project(tmp_path, monkeypatch):
     """A working folder, with a scenario and a profile in `voice/`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("gate.jobs.place.reference_agent", lambda plan: contextlib.nullcontext(""))
-    monkeypatch.setattr("gate.jobs.place._call", lambda plan, url, writer, *_: talk(plan, writer))
+    monkeypatch.setattr(
+        "gate.jobs.place._call", lambda plan, url, writer, *_: asyncio.to_thread(talk, plan, writer)
+    )
     (folder := Path("voice")).mkdir()
     write_scenario(folder, "call", greeting="none", agent={"reference": {"greeting": False}}, lines=lines(1))
     (folder / "net.yaml").write_text("format: 1\nboth: delay 5ms\n")

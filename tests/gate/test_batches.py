@@ -1,9 +1,13 @@
 """Many calls from one command: retakes, labels, shards and folders of scenarios. Calls use the virtual clock."""
 
+import asyncio
 import contextlib
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from click.testing import CliRunner
@@ -31,14 +35,22 @@ def fates(tmp_path, monkeypatch):
     """What befalls each call that is placed, in order."""
     monkeypatch.chdir(tmp_path)
     fates = []
-    monkeypatch.setattr("gate.jobs.place.reference_agent", lambda plan: contextlib.nullcontext(""))
+    for module in ("place", "call_pool"):
+        monkeypatch.setattr(f"gate.jobs.{module}.reference_agent", lambda plan: contextlib.nullcontext(""))
     monkeypatch.setattr(
-        "gate.jobs.place._call", lambda plan, url, writer, *_: FATES[fates.pop(0)](plan, writer)
+        "gate.jobs.place._call",
+        lambda plan, url, writer, *_: asyncio.to_thread(FATES[fates.pop(0)], plan, writer),
     )
     monkeypatch.setattr("gate.jobs.place.write_outputs", lambda judgement: None)
     monkeypatch.setattr("gate.jobs.workers.pool", lambda *_: ThreadPoolExecutor(1))
+    monkeypatch.setattr("gate.jobs.workers.process", in_a_thread)
     write_scenario(tmp_path, "call", **CALL)
     return fates
+
+
+def in_a_thread(work, pipe, *arguments):
+    (thread := Thread(target=work, args=(Connection(os.dup(pipe.fileno())), *arguments))).start()
+    return thread
 
 
 def run(*arguments):

@@ -39,7 +39,7 @@ _ADDRESS = re.compile(r"\b(?:https?|wss?)://[^\s'\"<>)]+")
 
 
 def _clock_ms() -> float:
-    return time.monotonic() * 1000
+    return time.perf_counter() * 1000
 
 
 class _ThePage(Transport):
@@ -86,7 +86,8 @@ class PageLiveCall(LiveCall):
         self._begun = asyncio.Event()
         self._early: list[Callable[[float], None]] = []
 
-    async def _place(self) -> None:
+    async def place(self) -> None:
+        """Start the browser, and let the page make the call."""
         http = Http(self._plan.ca_file)
         relay = self._relay = Relay(self, http)
         program = find_chromium(self._client.chromium, self._plan.path.parent)

@@ -46,7 +46,7 @@ class Sockets:
         servers: Sequence[RTCIceServer],
         on_packet: Callable[[RtpPacket, float], None],
     ) -> None:
-        self.arrived_s = time.monotonic()  # when the datagram that aiortc is handling arrived
+        self.arrived_s = time.perf_counter()  # when the datagram that aiortc is handling arrived
         self._dtls = cast(Any, dtls)
         self._connection: Any = self._dtls.transport._connection
         self._on_packet = on_packet
@@ -157,7 +157,7 @@ class Sockets:
 
         async def recv() -> bytes:
             data: bytes = await dequeue()
-            self.arrived_s = stamps.popleft() if stamps else time.monotonic()
+            self.arrived_s = stamps.popleft() if stamps else time.perf_counter()
             return data
 
         self._connection.data_received, ice._recv = data_received, recv

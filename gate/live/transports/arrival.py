@@ -11,8 +11,8 @@ _TIMESPEC = struct.Struct("@ll")
 
 
 def arrival_s(socket: Any) -> float:
-    """Return when the datagram that was just read came, on `time.monotonic`'s clock. No stall of ours moves it."""
-    now_s = time.monotonic()
+    """Return when the datagram that was just read came, on `time.perf_counter`'s clock. No stall of ours moves it."""
+    now_s = time.perf_counter()
     if sys.platform == "linux" and socket is not None:
         import fcntl
 

@@ -13,7 +13,7 @@ class Flood(str):
 
 
 Incoming = Message | Packet | Signal | Closed | Flood
-# Takes what came, and when, on the clock of `time.monotonic`.
+# Takes what came, and when, on the clock of `time.perf_counter`.
 Listener = Callable[[Incoming, float], None]
 
 

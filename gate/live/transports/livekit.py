@@ -170,7 +170,7 @@ class LiveKitRoom(WebRtc):
         if not self._ended.is_set():
             self._why_ended = why
             self._ended.set()
-            self._hand_on(incoming or Closed(1006, why), time.monotonic())
+            self._hand_on(incoming or Closed(1006, why), time.perf_counter())
 
     def _lost(self, failed: bool) -> None:
         # The server closes its peer connections as it says why, and that message may be a moment behind.
@@ -183,7 +183,7 @@ class LiveKitRoom(WebRtc):
 
     async def _read(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         async for frame in socket:
-            self._heard_s = time.monotonic()
+            self._heard_s = time.perf_counter()
             if frame.type is aiohttp.WSMsgType.BINARY:
                 with contextlib.suppress(DecodeError):
                     self._take(rtc.SignalResponse.FromString(frame.data))
@@ -230,7 +230,7 @@ class LiveKitRoom(WebRtc):
     async def _ping(self, interval_s: float, timeout_s: float) -> None:
         asked_s: list[float] = []  # the pings that have had no answer
         while len(asked_s) * interval_s <= timeout_s:
-            asked_s.append(time.monotonic())
+            asked_s.append(time.perf_counter())
             await self._signal(ping_req=rtc.Ping(timestamp=int(time.time() * 1000)))
             await asyncio.sleep(interval_s)
             asked_s = [at_s for at_s in asked_s if at_s > self._heard_s]
@@ -239,7 +239,7 @@ class LiveKitRoom(WebRtc):
     def _participants(self, participants: Sequence[models.ParticipantInfo]) -> None:
         for info in participants:
             if info.sid != self._own_sid and self._roster.update(info):
-                self._hand_on(pack(info), time.monotonic())
+                self._hand_on(pack(info), time.perf_counter())
         if voice := self._roster.voice:
             self._voice = voice.sid
         if self._roster.agent:

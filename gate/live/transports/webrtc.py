@@ -52,7 +52,7 @@ class WebRtc(Transport):
         if isinstance(message, Packet):
             self._peer.send(self._microphone, message)
         elif self._channel.bufferedAmount > ceilings.MESSAGE_BYTES:
-            self._hand_on(Flood("it stopped reading the data channel"), time.monotonic())
+            self._hand_on(Flood("it stopped reading the data channel"), time.perf_counter())
         elif self._channel.readyState == "open":
             self._channel.send(message)
 
@@ -71,4 +71,4 @@ class WebRtc(Transport):
             self._early.append((incoming, at_s))
 
     def _lost(self, failed: bool) -> None:
-        self._hand_on(Closed(1006, "the peer connection failed") if failed else Closed(), time.monotonic())
+        self._hand_on(Closed(1006, "the peer connection failed") if failed else Closed(), time.perf_counter())

@@ -43,21 +43,23 @@ class WebSocket(Transport):
     async def _read(self, socket: aiohttp.ClientWebSocketResponse, listener: Listener) -> None:
         count = 0
         while (message := await socket.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
-            listener(message.data, time.monotonic())
+            listener(message.data, time.perf_counter())
             if (count := count + 1) % _YIELD_EVERY == 0:
                 await asyncio.sleep(0)  # a flood must not starve the call's clock
         if message.type is WSMsgType.CLOSE:
-            listener(Closed(int(message.data) or None, str(message.extra or "")), time.monotonic())
+            listener(Closed(int(message.data) or None, str(message.extra or "")), time.perf_counter())
         elif getattr(message.data, "code", None) == WSCloseCode.MESSAGE_TOO_BIG:
-            listener(Flood(f"it sent a message of over {ceilings.MESSAGE_BYTES >> 20} MiB"), time.monotonic())
+            listener(
+                Flood(f"it sent a message of over {ceilings.MESSAGE_BYTES >> 20} MiB"), time.perf_counter()
+            )
         else:
-            listener(Closed(int(WSCloseCode.ABNORMAL_CLOSURE), "the connection dropped"), time.monotonic())
+            listener(Closed(int(WSCloseCode.ABNORMAL_CLOSURE), "the connection dropped"), time.perf_counter())
         await self._hang_up(socket)
 
     async def _write(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         while True:
             message = await self._outbox.get()
-            self._writing_since_s = time.monotonic()
+            self._writing_since_s = time.perf_counter()
             with contextlib.suppress(OSError, aiohttp.ClientError):  # the reader reports the close
                 await (socket.send_str(message) if isinstance(message, str) else socket.send_bytes(message))
             self._writing_since_s = inf
@@ -66,9 +68,9 @@ class WebSocket(Transport):
     async def _watch_writes(self, listener: Listener) -> None:
         """Cheaper than a timeout on each of fifty writes a second."""
         limit_s = ceilings.UNREAD_MS / 1000
-        while (stuck_s := time.monotonic() - self._writing_since_s) < limit_s:
+        while (stuck_s := time.perf_counter() - self._writing_since_s) < limit_s:
             await asyncio.sleep(limit_s - max(0.0, stuck_s))
-        listener(Flood(f"it read nothing for {limit_s:.0f} s"), time.monotonic())
+        listener(Flood(f"it read nothing for {limit_s:.0f} s"), time.perf_counter())
 
     async def close(self) -> None:
         with contextlib.suppress(TimeoutError):

@@ -1,6 +1,5 @@
 """Whole calls to the reference agent, on the virtual clock."""
 
-import json
 from types import SimpleNamespace
 
 import numpy as np

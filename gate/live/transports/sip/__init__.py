@@ -78,7 +78,7 @@ class SipTransport(Transport):
             dial, server.transport, (dial.options.address or own, link.port), rtp.port, self._stamp_header
         )
         self._rtp, self._phone = rtp, Phone(caller, protocol.sender)
-        caller.invite(time.monotonic() * 1000)
+        caller.invite(time.perf_counter() * 1000)
         self._flush()
         while not caller.status:
             if link.error:
@@ -113,7 +113,7 @@ class SipTransport(Transport):
         """Hang up, and wait a little for the far end to agree."""
         if self._phone:
             caller = self._phone.caller
-            caller.hang_up(time.monotonic() * 1000)
+            caller.hang_up(time.perf_counter() * 1000)
             self._flush()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_HANG_UP_S):
@@ -143,7 +143,7 @@ class SipTransport(Transport):
     def _flush(self) -> None:
         """Send the signalling that is due, and set the timer for its next retransmission."""
         assert self._phone and self._link
-        now_ms, outbox = time.monotonic() * 1000, self._phone.caller.outbox
+        now_ms, outbox = time.perf_counter() * 1000, self._phone.caller.outbox
         for data, hop in outbox.due(now_ms):
             self._link.post(data, hop)
         self._hand_on(self._phone, now_ms)

@@ -151,7 +151,7 @@ class StreamLink:
             while more := await reader.read(1 << 14):
                 stream += more
                 while message := take_message(stream):
-                    self._on_message(time.monotonic() * 1000, message, None)
+                    self._on_message(time.perf_counter() * 1000, message, None)
                 await asyncio.sleep(0)  # a flood must not starve the call's clock
             self.error = ConnectionResetError("the server closed it")
         except OSError as error:
