@@ -13,23 +13,22 @@ import msgspec
 from gate.config import page as browser
 from gate.config import scenario as file
 from gate.config.caller_lines import find_file, prepare_line
+from gate.config.limits import read_limits
 from gate.config.overrides import Overrides
 from gate.config.yaml_reader import Place, YamlReader
 from gate.model.errors import InputError, suggestion
-from gate.model.kinds import KINDS
 from gate.model.page import SOUND_ONLY
 from gate.model.redaction import Secrets
-from gate.model.settings import MEDIA, Echo, Limits, Settings
+from gate.model.settings import MEDIA, Echo, Settings
 from gate.model.wire import MAX_RATE
 from gate.protocols import Config, Protocol, find_protocol
 from gate.protocols.credentials import is_header
 from netem import Profile, ProfileError, load_profile
 from player.codecs import Samples
 from player.completion import BLIND_QUIET_MS, CONDITIONS, QUIET_MS
-from player.rules import Rule, parse_duration_ms
+from player.rules import Rule
 
 DEMO = Path(__file__).parents[1] / "demo" / "demo.yaml"
-TIME_LIMITS = ("voice_to_voice", "answer", "stop", "pause", "reply")
 _OPUS_BPS = (52_000.0, 52_000.0)  # 32 kbit/s, and the headers of 50 packets a second
 _REFERENCE_PROTOCOLS = ("realtime", "twilio", "pcm")
 
@@ -113,7 +112,7 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
     )
     planner.check("player", lambda: check_player(player, rtp=media.rtp))
     completion = planner.check("completion", lambda: _completion(overrides.completion or scenario.completion))
-    limits = planner.limits(scenario.limits)
+    limits = read_limits(scenario.limits, lambda key, problem: reader.error(("limits", key), problem))
     profiles = planner.profiles(scenario)
     lines = [
         prepare_line(line, scenario.voice, reader, ("lines", index), secrets)
@@ -298,21 +297,6 @@ class _Planner:
                 raise self.reader.error(("lines", index, "dtmf"), f"`{name}` carries no key presses")
             if isinstance(line.expect, file.Expect) and line.expect.speaker and not protocol.names_speakers:
                 raise self.reader.error(("lines", index, "expect"), f"replies on `{name}` name no speaker")
-
-    def limits(self, written: dict[str, str]) -> Limits:
-        times: dict[str, Any] = {}
-        allowed: dict[str, int] = {}
-        for key, text in written.items():
-            name, place = re.sub(r"[- ]", "_", key.strip().lower()), ("limits", key)
-            if name in KINDS and re.fullmatch(r"\d{1,9}", text.strip(), re.A):
-                allowed[name] = int(text)
-            elif name in TIME_LIMITS:
-                times[f"{name}_ms"] = self.check("", lambda text=text: parse_duration_ms(text), place)
-            elif name in KINDS:
-                raise self.reader.error(place, f"{text!r} must be how many of these findings to allow")
-            else:
-                raise self.reader.error(place, f"unknown key. {suggestion(name, [*TIME_LIMITS, *KINDS])}")
-        return Limits(**times, allowed=allowed)
 
     def profiles(self, scenario: file.Scenario) -> list[tuple[str, Profile]]:
         written = [scenario.profile] if isinstance(scenario.profile, str) else scenario.profile or ["clean"]

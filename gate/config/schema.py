@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from gate.config.plan import TIME_LIMITS
+from gate.config.limits import TIME_LIMITS
 from gate.config.scenario import Duration, Scenario
 from gate.model.kinds import KINDS
 

@@ -36,11 +36,16 @@ class YamlReader:
         self._lines: dict[Place, int] = {}
         self._values = 0
 
-    def read(self, kind: type[_T]) -> _T:
+    def read(self, kind: type[_T], key: str | None = None) -> _T:
+        """With `key`, read only that section, so that the variables which the others name need not be set."""
         try:
             if (root := self._compose(self._text())) is None:
                 raise InputError(f"{self.path} is empty. `playgate init` writes a scenario to start from")
-            value: _T = self._convert(root, types.type_info(kind), ())
+            if key is not None and isinstance(root, yaml.MappingNode):
+                root = {name.strip().lower(): node for name, node in self._entries(root, ()).items()}.get(key)
+                if root is None or _is_null(root):
+                    return kind()
+            value: _T = self._convert(root, types.type_info(kind), () if key is None else (key,))
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from None
         except yaml.YAMLError:

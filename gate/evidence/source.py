@@ -10,7 +10,7 @@ import numpy as np
 from gate.call.tracks import CallerTrack, agent_track
 from gate.evidence.stalls import joined_stalls
 from gate.model.heard import HeardCall
-from gate.model.records import Note
+from gate.model.records import Note, Recorded
 from gate.store.folder import Run
 from player.codecs import Samples
 from player.device import NullDevice
@@ -69,6 +69,7 @@ class Source(ABC):
             shaped=run.profile.shapes,
             link_stalls=run.profile.stalls("down", run.settings.seed, call.end_ms),
             link_bps=run.profile.rate_bps("down"),
+            recorded=next((record for record in run.records if isinstance(record, Recorded)), None),
             client_build=run.header.client_build,
             notes=[record.message for record in run.records if isinstance(record, Note)],
         )

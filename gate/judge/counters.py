@@ -53,6 +53,8 @@ def unobservable(call: HeardCall) -> list[str]:
     if turns.acknowledgements(call) is None:
         seen.discard("caller_turn")
     hidden = [signal for signal in SIGNALS if signal not in seen]
+    if call.recorded and call.media.played_by == "unknown":
+        hidden += ["underrun", "network"]
     interrupts = any(line.interrupt_ms is not None for line in call.settings.lines)
     return [*hidden, "stop"] if interrupts and call.settings.stop_unobservable else hidden
 
@@ -77,7 +79,8 @@ def turn_results(call: HeardCall) -> list[TurnResult]:
         ending = _ending(call, turn)
         wait_ms, stop = latency.voice_to_voice_ms(turn), stop_of(call, turn)
         agent_ms = network_ms = buffer_ms = None
-        if wait_ms and (first := latency.chunk_heard_at(call, turn.voiced_to_ms + wait_ms)):
+        is_known = call.media.played_by != "unknown"  # a recording does not show where the time went
+        if is_known and wait_ms and (first := latency.chunk_heard_at(call, turn.voiced_to_ms + wait_ms)):
             buffer_ms = min(wait_ms, turn.voiced_to_ms + wait_ms - first.arrived_ms)
             down_ms = shaped_ms.get(id(first.chunk), held_ms.get(first.arrived_ms, 0.0))
             network_ms = min(wait_ms - buffer_ms, turn.lag_ms + down_ms)

@@ -57,6 +57,8 @@ def page_not_heard(call: HeardCall, faults: list[Fault]) -> str | None:
 
 def left_open(call: HeardCall) -> str | None:
     """Say why a call with no failing fault is still no pass."""
+    if call.recorded:
+        return call.recorded.doubt
     if turns := untested(call):
         return f"line {turns[0].number} was to interrupt, but found nothing playing. Shorten its `interrupt`"
     for turn in call.turns:

@@ -8,7 +8,7 @@ from gate.checks.samples import check_sound
 from gate.evidence.direct import DirectCall
 from gate.evidence.sources import source_of
 from gate.evidence.stalls import Backlog
-from gate.judge import counters, inconclusive, page_blame, players, stalls
+from gate.judge import counters, inconclusive, page_blame, players, recorded, stalls
 from gate.judge.blame import assign_blame
 from gate.judge.summary import sentence
 from gate.judge.underruns import explain_underruns
@@ -116,10 +116,12 @@ class Judgement:
         if call.page:
             found = page_blame.blame_timing(call, call.page, found, self._prompt)
             return [*found, *page_checks.check(call)]
-        return found
+        return [recorded.reblamed(call, one) for one in found] if call.recorded else found
 
     @cached_property
     def _in_sound(self) -> list[Found]:
+        if self.call.recorded:
+            return list(recorded.judge_sound(self.call, self.call.recorded))
         call, found = self.call, check_sound(self.call)
         return page_blame.blame_sound(call, call.page, found, self._prompt) if call.page else found
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gate.events import Closed
 from gate.model.page import PAGE_CLOSED, PagePlayback
-from gate.model.records import Ended, Received, Record, Stall
+from gate.model.records import Ended, Received, Record, Recorded, Stall
 from gate.model.settings import Media, Settings
 from gate.model.turns import ReceivedEvent, Tool, Turn, turn_at
 from player.chunks import Chunk, Played, Reply
@@ -63,6 +63,8 @@ class HeardCall:
     client_build: str = ""
     notes: Sequence[str] = ()
     page: PagePlayback | None = None
+    recorded: Recorded | None = None  # the caller was a person, whose lines were found in the audio
+    other_channels: Sequence["HeardCall"] = ()  # of a recording whose channels are checked apart
 
     @property
     def media(self) -> Media:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from gate.events import Audio, Event
-from gate.model.settings import Ms, Settings
+from gate.model.settings import Echo, Ms, Settings
 from gate.model.turns import Outcome, Turn
 
 FORMAT = 2
@@ -164,6 +164,28 @@ class PageError(_Record, tag="page_error"):
     message: str
 
 
+class Recorded(_Record, tag="recorded"):
+    """What `check` found in a call that had already happened, besides its lines and its labelled audio."""
+
+    at_ms: Ms
+    channels: list[int]  # those that are judged, by their numbers in the file
+    # For each of them, where a reply starts or ends for a reason that is no fault, such as an interruption.
+    open_edges_ms: list[list[float]]
+    cut_into: list[list[int]] = []  # for each line, the indexes of the replies that were under way
+    answers: list[list[int]] = []  # for the greeting and then each line, likewise
+    echo: Echo | None = None  # of the agent, on the caller's side
+    unchecked: list[tuple[str, str]] = []  # what, and why
+    doubt: str | None = None  # why the call is no pass, even with no fault
+
+
+class OtherChannel(_Record, tag="other_channel", gc=False):
+    """A piece of a further channel of a recording. Its samples are in `channel-N.wav`."""
+
+    at_ms: Ms
+    channel: int
+    audio: Audio
+
+
 class Ended(_Record, tag="end"):
     """The last line of a timeline."""
 
@@ -186,4 +208,6 @@ Record = (
     | Note
     | Ended
     | _PageRecord
+    | Recorded
+    | OtherChannel
 )

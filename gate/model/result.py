@@ -205,9 +205,13 @@ def closing_lines(result: Result) -> list[str]:
 
 def _facts(result: Result) -> list[tuple[str, str]]:
     files = f"{result.run_dir} (heard.wav, report.html)"
-    if result.protocol == "recording":
-        return [("saved", files)]
     counters = result.counters
+    if result.protocol == "recording":
+        wait_ms = typical_wait_ms(result)
+        counted_lines = f"{counted(counters.scripted_lines, 'line')}, {counters.caller_turns} answered"
+        counted_lines += "" if wait_ms is None else f", median voice-to-voice {span(wait_ms)}"
+        facts = [("counted", counted_lines), ("unseen", ", ".join(result.unobservable))]
+        return [*(facts if result.turns else ()), ("saved", files)]
     counts = [
         counted(counters.underruns, "underrun")
         + (f" ({span(counters.underrun_ms)})" if counters.underruns else ""),

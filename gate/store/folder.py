@@ -106,7 +106,7 @@ class RunWriter:
     """Appends the evidence. After a failed write it keeps `error` and drops the rest, so the call can end."""
 
     def __init__(
-        self, out: Path, header: Header, lines: list[tuple[Samples, int]], secrets: Secrets | None = None
+        self, out: Path, header: Header, lines: Iterable[tuple[Samples, int]], secrets: Secrets | None = None
     ) -> None:
         self._split_secrets = SplitSecrets(secrets or Secrets())
         self.error: OSError | None = None
