@@ -13,8 +13,8 @@ from gate.model.wording import printable
 
 # Each is the module of that name in this package, and the click command of that name in it.
 COMMANDS = (
-    "run", "init", "replay", "tune", "capacity", "listen", "devices", "report", "signoff", "check", "profile", "proxy",
-    "agent", "schema",
+    "run", "init", "replay", "tune", "compare", "capacity", "listen", "devices", "report", "signoff", "check",
+    "profile", "proxy", "agent", "schema",
 )  # fmt: skip
 
 

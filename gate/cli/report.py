@@ -26,7 +26,7 @@ from gate.cli.common import json_option
 @click.option(
     "--require-signoff",
     is_flag=True,
-    help="Exit 0 only if each run is a passing live call with a listener's note, and 1 otherwise.",
+    help="Exit 0 only if each run is a passing live call, signed off and not rejected, and 1 otherwise.",
 )
 @json_option
 def report(
@@ -45,6 +45,7 @@ def report(
         raise click.UsageError("--json and `--markdown -` both want standard output. Give --markdown a file")
 
     from gate.jobs.progress import Progress
+    from gate.model.batch import missing_calls, standing
     from gate.model.errors import InputError
     from gate.model.result import exit_code
     from gate.model.wording import printable
@@ -52,10 +53,10 @@ def report(
     from gate.report.junit import write_junit
     from gate.report.markdown import append_markdown, as_markdown
     from gate.report.rates import tally_lines
-    from gate.report.rebuild import rebuild_all
+    from gate.report.rebuild import holds_runs, judge_all
 
     progress, entries = Progress(), []
-    for entry in rebuild_all(runs):
+    for entry in judge_all(runs, rebuild=True):
         entries.append(entry)
         if not entry.damaged:
             progress.verdict(entry.result)
@@ -63,34 +64,48 @@ def report(
                 click.echo(entry.result.to_json())
         if entry.unwritten:
             progress.say(f"warning: {entry.unwritten}")
-    judged = [entry.result for entry in entries if not entry.damaged]
+    judged = standing([entry.result for entry in entries if not entry.damaged])
     damage = [entry.result.summary for entry in entries if entry.damaged]
+    # One run that is named on its own is not meant to be the whole batch.
+    missing = missing_calls(judged) if runs[1:] or holds_runs(runs[0]) else []
+    kept = set(map(id, judged))
+    due = [entry for entry in entries if entry.damaged or id(entry.result) in kept]
+    obstacles = {entry.result.run_dir: entry.obstacles for entry in due}
+    if missing and any(map(holds_runs, runs)):
+        obstacles["the whole batch"] = missing
+    refusals = {
+        name: "; ".join(reasons) for name, reasons in obstacles.items() if reasons and require_signoff
+    }
 
     if junit:
-        write_junit(junit, [entry.result for entry in entries])
-    if markdown == "-":
-        click.echo(as_markdown(entries, require_signoff).encode(), nl=False)
-    elif markdown:
-        append_markdown(Path(markdown), as_markdown(entries, require_signoff))
+        write_junit(junit, [entry.result for entry in due], refusals=refusals)
+    if markdown:
+        text = as_markdown(due, refusals if require_signoff else None, missing)
+        if markdown == "-":
+            click.echo(text.encode(), nl=False)
+        else:
+            append_markdown(Path(markdown), text)
     if not judged:
         raise InputError("\n".join(map(printable, damage)))
     if len(judged) > 1:
         for line in tally_lines(judged, len(judged)):
             progress.say(line)
+    for message in missing:
+        progress.say(f"warning: {message}")
     for message in damage:
         progress.say(f"error: {message}")
     if folder := out or index_folder(runs):
         try:
-            progress.say(f"index: {write_index(entries, folder)}")
+            progress.say(f"index: {write_index(entries, folder, missing)}")
         except InputError as error:
             if out:
                 raise
             progress.say(f"warning: {error}")  # a place of our own choosing must not cost the verdict
 
     if require_signoff:
-        for entry in entries:
-            state = f"refused: {'; '.join(entry.obstacles)}" if entry.obstacles else "signed off"
-            progress.say(f"handover of {entry.result.run_dir}: {state}")
-        sys.exit(int(any(entry.obstacles for entry in entries)))
+        for name in obstacles:
+            state = f"refused: {refusals[name]}" if name in refusals else "signed off"
+            progress.say(f"handover of {name}: {state}")
+        sys.exit(1 if refusals else 0)
     code = exit_code(judged)
     sys.exit(2 if damage and code != 1 else code)

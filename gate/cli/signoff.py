@@ -9,8 +9,9 @@ from gate.cli.common import json_option
 @click.option("--from", "place", required=True, metavar="PLACE", help="Where they were.")
 @click.option("--network", required=True, metavar="TEXT", help="The network that they were on.")
 @click.option("--heard", required=True, metavar="TEXT", help="What they heard.")
+@click.option("--reject", is_flag=True, help="Object to the run. That fails `report --require-signoff`.")
 @json_option
-def signoff(run: str, by: str, place: str, network: str, heard: str, as_json: bool) -> None:
+def signoff(run: str, by: str, place: str, network: str, heard: str, reject: bool, as_json: bool) -> None:
     """Record who listened to a run, and what they heard.
 
     RUN is a run's folder, or `last`. The note is tied to the run's builds and to the hash of its recording.
@@ -21,18 +22,22 @@ def signoff(run: str, by: str, place: str, network: str, heard: str, as_json: bo
 
     from gate.jobs.progress import Progress
     from gate.judge.verdict import Judgement
+    from gate.report.index_link import linked_index
     from gate.report.rebuild import rewrite
     from gate.report.signoff import handover_obstacles, sign, standings
-    from gate.store.folder import open_run
+    from gate.store.folder import REPORT, open_run
 
     say = Progress().say
     with closing(open_run(run)) as opened:
         judgement = Judgement(opened)
-        note = sign(judgement, by=by, place=place, network=network, heard=heard)
-        say(f"{note.by} signed off {opened.dir} (recording {note.recording_sha256[:12]})")
+        note = sign(judgement, by=by, place=place, network=network, heard=heard, reject=reject)
+        done = "rejected" if reject else "signed off"
+        say(f"{note.by} {done} {opened.dir} (recording {note.recording_sha256[:12]})")
         if problem := rewrite(judgement):
             say(f"warning: {problem}")
-        if obstacles := handover_obstacles(judgement, standings(judgement)):
+        if index := linked_index(opened.dir / REPORT):
+            say(f"{index} will show this once you run `playgate report` on its runs again")
+        if not reject and (obstacles := handover_obstacles(judgement, standings(judgement))):
             say(f"warning: the run is still not fit for handover: {'; '.join(obstacles)}")
     if as_json:
         click.echo(msgspec.json.encode(note).decode())

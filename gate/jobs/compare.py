@@ -1,45 +1,68 @@
-"""`--baseline`: hold each call's voice-to-voice against an earlier run's."""
+"""Holds a release against an earlier one: `playgate compare` for saved runs, `--baseline` for new calls."""
 
-import contextlib
 from pathlib import Path
 from statistics import median
 
 from gate.config.plan import Plan
-from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
-from gate.model.result import typical_wait_ms
+from gate.model.result import Result, typical_wait_ms
 from gate.model.settings import Baseline
-from gate.store.folder import TIMELINE, find_runs, open_run
+from gate.report.comparison import Comparison, compare
+from gate.report.measures import Tolerance
+from gate.report.rebuild import holds_runs, judge_all
 from player.rules import parse_duration_ms
 
 
+def compare_runs(before: str, after: str, tolerance: str) -> Comparison:
+    """Judge the runs of both releases again, changing no file, and compare them."""
+    allowed = _tolerance(tolerance)
+    (old, old_unread), (new, new_unread) = _results(before), _results(after)
+    # As in `compare recordings recordings/new`: a run belongs to the inner folder alone.
+    old, new = _without(old, new), _without(new, old)
+    lacking = [f"A run could not be opened: {message}" for message in old_unread + new_unread]
+    return compare(old, new, allowed, lacking)
+
+
 def with_baseline(plans: list[Plan], where: Path, tolerance: str) -> list[Plan]:
-    """`where` is one run, for every call, or a folder of runs, matched by scenario and profile."""
-    single = not where.is_dir() or (where / TIMELINE).exists()
-    results = []
-    for folder in [where] if single else find_runs(where):
-        with contextlib.closing(open_run(folder)) as run:
-            results.append(Judgement(run).result)
+    """Give each call its baseline. `where` is one run for all, or a folder matched by scenario and profile."""
+    allowed, single = _tolerance(tolerance), not holds_runs(str(where))
+    results, unread = _results(str(where))
+    if unread:
+        raise InputError(f"--baseline: {unread[0]}")
     changed = []
     for plan in plans:
         key = (plan.settings.scenario, plan.settings.profile)
         alike = [r for r in results if single or ((r.scenario, r.profile) == key and not r.replay_of)]
-        waits_ms = [
-            ms for r in alike if r.verdict != "inconclusive" and (ms := typical_wait_ms(r)) is not None
-        ]
-        if not waits_ms:
+        takes = [result for result in alike if result.verdict != "inconclusive"]
+        if not (waits_ms := [ms for take in takes if (ms := typical_wait_ms(take)) is not None]):
             raise InputError(f"--baseline: {where} has no judged voice-to-voice for {key[0]} over {key[1]}")
         typical_ms = median(waits_ms)
-        try:
-            share = tolerance.strip().endswith("%")
-            tolerance_ms = (
-                typical_ms * float(tolerance.strip()[:-1]) / 100 if share else parse_duration_ms(tolerance)
-            )
-            if not 0 <= tolerance_ms < 1e7:
-                raise ValueError
-        except ValueError:
-            raise InputError(
-                f"--tolerance: {tolerance!r} must be a duration or a share, such as 200ms or 15%"
-            ) from None
-        changed.append(plan.changed(baseline=Baseline(where.name, typical_ms, tolerance_ms)))
+        changed.append(plan.changed(baseline=Baseline(where.name, typical_ms, allowed.of(typical_ms))))
     return changed
+
+
+def _results(argument: str) -> tuple[list[Result], list[str]]:
+    """Return the results of the runs that open, and what is wrong with each of the others."""
+    entries = list(judge_all([argument], rebuild=False))
+    unread = [entry.result.summary for entry in entries if entry.damaged]
+    if len(unread) == len(entries):
+        raise InputError(unread[0])
+    return [entry.result for entry in entries if not entry.damaged], unread
+
+
+def _without(outer: list[Result], inner: list[Result]) -> list[Result]:
+    places = {Path(result.run_dir).resolve() for result in inner}
+    return [result for result in outer if Path(result.run_dir).resolve() not in places] or outer
+
+
+def _tolerance(text: str) -> Tolerance:
+    try:
+        share = text.strip().endswith("%")
+        value = float(text.strip()[:-1]) if share else parse_duration_ms(text)
+        if not 0 <= value < 1e7:
+            raise ValueError
+    except ValueError:
+        raise InputError(
+            f"--tolerance: {text!r} must be a duration or a share, such as 200ms or 15%"
+        ) from None
+    return Tolerance(share=value / 100) if share else Tolerance(value)

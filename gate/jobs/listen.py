@@ -21,7 +21,7 @@ import soundfile
 from gate.jobs.progress import Progress
 from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
-from gate.model.result import Finding
+from gate.model.result import Finding, grouped
 from gate.model.wording import clock, counted, printable
 from gate.store import timeline
 from gate.store.folder import AGENT_AUDIO, HEARD, REPORT, RESULT, TIMELINE, Run, find_run, open_run
@@ -68,14 +68,31 @@ class Saved:
         return Judgement(open_run(self.dir))
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def groups(self) -> list[list[Finding]]:
+        """The findings, grouped and ordered as in the closing summary."""
         try:
-            return msgspec.json.decode(self.file(RESULT).read_bytes(), type=_Findings).findings
+            return grouped(msgspec.json.decode(self.file(RESULT).read_bytes(), type=_Findings).findings)
         except (OSError, ValueError, RecursionError):
-            return self._judgement.result.findings
+            return grouped(self._judgement.result.findings)
+
+    def finding(self, number: str) -> Finding:
+        """Look a finding up. `2` is the worst of group 2, and `2.3` is the third of that group."""
+        group, place = (int(part) for part in f"{number}.1".split(".")[:2])
+        # Each finding once had a number of its own, so those past the last group go on through the others.
+        others = [finding for found in self.groups for finding in found[1:]]
+        if "." not in number and 0 < group - len(self.groups) <= len(others):
+            return others[group - len(self.groups) - 1]
+        if group > (count := len(self.groups)):
+            remedy = f"Choose from 1 to {count}" if count else "Leave the option out to hear all of it"
+            raise InputError(
+                f"--finding {number}: {self.dir} has {counted(count, 'numbered finding')}. {remedy}"
+            )
+        if place > (count := len(self.groups[group - 1])):
+            raise InputError(f"--finding {number}: the last of that group is {group}.{count}")
+        return self.groups[group - 1][place - 1]
 
     def cues(self) -> Iterator[list[Cue]]:
-        """The transcript and then the findings, which take far longer if the run was never judged."""
+        """Yield the transcript and then the findings, which take far longer if the run was never judged."""
         if not self.one_sided:
             call = self._judgement.call
             yield [
@@ -88,12 +105,14 @@ class Saved:
                 if reply.first_heard_ms <= call.end_ms
             ]
         yield [
-            Cue(f.at_ms, f.at_ms + f.duration_ms, f.severity, f"{number}. {f.kind} [{f.blame}]: {f.message}")
-            for number, f in enumerate(self.findings, 1)
+            Cue(f.at_ms, f.at_ms + f.duration_ms, f.severity, f"{label} {f.kind} [{f.blame}]: {f.message}")
+            for number, group in enumerate(self.groups, 1)
+            for place, f in enumerate(group, 1)
+            for label in [f"{number}.{place if group[1:] else ''}"]
         ]
 
     def sound(self, from_ms: float) -> tuple[int, float, Iterator[Samples]]:
-        """Its rate, its whole length, and its two channels in blocks from `from_ms` on."""
+        """Return its rate, its whole length, and its two channels in blocks from `from_ms` on."""
         with contextlib.suppress(soundfile.SoundFileError, OSError):
             with (path := self.file(HEARD)).open("rb") as file:
                 info = soundfile.info(file)
@@ -105,6 +124,7 @@ class Saved:
         return rate, self._judgement.call.end_ms, blocks
 
     def close(self) -> None:
+        """Close the run's files."""
         if "_judgement" in self.__dict__:
             self._judgement.run.close()
 
@@ -127,13 +147,13 @@ def _cut(blocks: Iterable[Samples], start: int, end: float) -> Iterator[Samples]
             return
 
 
-def listen_to(run: str, device: str, finding: int | None, only: str | None, progress: Progress) -> bool:
-    """Returns whether the device lasted to the end."""
+def listen_to(run: str, device: str, finding: str | None, only: str | None, progress: Progress) -> bool:
+    """Play a run, and return whether the device lasted to the end."""
     with contextlib.ExitStack() as stack:
         saved = stack.enter_context(contextlib.closing(Saved(find_run(run))))
         if saved.one_sided and only == "caller":
             raise InputError(f"--only caller: {saved.dir} is a checked recording, which has no caller")
-        from_ms, to_ms = _around(saved, finding) if finding else (0.0, inf)
+        from_ms, to_ms = _around(saved.finding(finding)) if finding else (0.0, inf)
         rate, length_ms, blocks = saved.sound(from_ms)
         if not length_ms:
             raise InputError(f"{saved.dir} holds no sound: its call never began")
@@ -158,20 +178,16 @@ def listen_to(run: str, device: str, finding: int | None, only: str | None, prog
         return True
 
 
-def _around(saved: Saved, number: int) -> tuple[float, float]:
-    if number > (count := len(saved.findings)):
-        remedy = f"Choose from 1 to {count}" if count else "Leave the option out to hear all of it"
-        raise InputError(f"--finding {number}: {saved.dir} has {counted(count, 'finding')}. {remedy}")
-    finding = saved.findings[number - 1]
+def _around(finding: Finding) -> tuple[float, float]:
     return max(0.0, finding.at_ms - AROUND_MS), finding.at_ms + finding.duration_ms + AROUND_MS
 
 
-def _by_hand(saved: Saved, finding: int | None) -> str:
+def _by_hand(saved: Saved, finding: str | None) -> str:
     heard, report = saved.dir / HEARD, saved.dir / REPORT
     how = f"open {heard} in any audio player, or {report} in a browser"
     if not (heard.exists() and report.exists()):
         how = f"run `playgate report {shlex.quote(str(saved.dir))}`, then {how}"
-    place = f". Finding {finding} is at {clock(saved.findings[finding - 1].at_ms)}" if finding else ""
+    place = f". Finding {finding} is at {clock(saved.finding(finding).at_ms)}" if finding else ""
     return f"To hear the run another way, {how}{place}"
 
 

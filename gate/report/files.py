@@ -4,10 +4,12 @@ import msgspec
 import soundfile
 
 from gate.judge.verdict import Judgement
+from gate.report.index_link import link_to_index, linked_index
 from gate.store.folder import HEARD, REPORT, RESULT, replacing
 
 
 def write_recording(judgement: Judgement) -> None:
+    """Write heard.wav."""
     with replacing(judgement.run.dir / HEARD) as draft:
         try:
             with soundfile.SoundFile(draft, "x", judgement.source.rate, 2, "PCM_16") as file:
@@ -18,19 +20,24 @@ def write_recording(judgement: Judgement) -> None:
 
 
 def write_result(judgement: Judgement) -> None:
+    """Write result.json."""
     with replacing(judgement.run.dir / RESULT) as draft:
         draft.write_bytes(msgspec.json.format(msgspec.json.encode(judgement.result)) + b"\n")
 
 
 def write_report(judgement: Judgement) -> None:
+    """Write report.html, which keeps its link to an index."""
     from gate.report import write_page
 
+    index = linked_index(judgement.run.dir / REPORT)
     with replacing(judgement.run.dir / REPORT) as draft:
         write_page(judgement, draft)
+        if index:
+            link_to_index(draft, index)
 
 
 def write_outputs(judgement: Judgement) -> str | None:
-    """Returns what went wrong, if any of them could not be written. The evidence is whole either way."""
+    """Write all three files, and return what went wrong if one could not be. The evidence is whole either way."""
     try:
         write_result(judgement)
         write_recording(judgement)

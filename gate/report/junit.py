@@ -1,18 +1,26 @@
 """JUnit XML, one case a call: a fail is a failure, and an inconclusive call an error."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree as xml
 
 from gate.model.errors import InputError
-from gate.model.result import Result
+from gate.model.result import Result, grouped
 from gate.model.settings import Settings
 from gate.model.wording import printable
 
 
-def write_junit(path: Path, results: Sequence[Result], planned: Sequence[Settings] = ()) -> None:
-    """Planned calls with no result yet stand as errors, so that a killed gate never leaves a green file."""
+def write_junit(
+    path: Path,
+    results: Sequence[Result],
+    planned: Sequence[Settings] = (),
+    refusals: Mapping[str, str] | None = None,
+) -> None:
+    """Write the file. `refusals` says why a handover was refused, by the run's folder.
+
+    Planned calls with no result yet stand as errors, so that a killed gate never leaves a green file.
+    """
     suite = xml.Element("testsuite", name="playgate")
     names = Counter[tuple[str, str]]()
 
@@ -23,14 +31,25 @@ def write_junit(path: Path, results: Sequence[Result], planned: Sequence[Setting
         labels = {"classname": printable(scenario), "name": printable(name), "time": f"{seconds:.3f}"}
         return xml.SubElement(suite, "testcase", labels)
 
+    refusals = {name: f"Handover refused: {reason}." for name, reason in (refusals or {}).items()}
     for result in results:
         element = case(result.scenario, result.profile, result.seed, result.player, result.duration_ms / 1000)
-        details = str(result)
-        if not result.passed:
-            kind = next((f.kind for f in result.findings if f.severity == "fail"), result.verdict)
-            tag, kind = ("failure", kind) if result.verdict == "fail" else ("error", "inconclusive")
-            xml.SubElement(element, tag, message=printable(result.summary), type=kind).text = details
+        refusal = printable(refusals.pop(result.run_dir, ""))
+        details = str(result) + (f"\n{refusal}" if refusal else "")
+        if result.verdict == "fail":
+            worst = grouped(result.findings)[0][0]
+            message = printable(f"{result.summary} {worst.advice}".strip())
+            xml.SubElement(element, "failure", message=message, type=worst.kind).text = details
+        elif refusal:
+            xml.SubElement(element, "failure", message=refusal, type="handover").text = details
+        elif not result.passed:
+            xml.SubElement(
+                element, "error", message=printable(result.summary), type="inconclusive"
+            ).text = details
         xml.SubElement(element, "system-out").text = details
+    for name, refusal in refusals.items():  # those of no one run, such as for a missing shard
+        element = xml.SubElement(suite, "testcase", classname="handover", name=printable(name), time="0.000")
+        xml.SubElement(element, "failure", message=printable(refusal), type="handover")
     done = Counter((result.scenario, result.profile, result.seed) for result in results)
     for settings in planned:
         key = (settings.scenario, settings.profile, settings.seed)

@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from gate.judge.verdict import Judgement
 from gate.model.heard import HeardCall
 from gate.model.records import Received, Stall
 from gate.report.sound import silences
+from gate.report.turn_steps import conditions
 from gate.store.folder import HEARD
 
 DEPTH_MS = 10
@@ -23,8 +23,11 @@ QUIET, SPEECH, LOST = range(3)
 
 @dataclass(frozen=True)
 class Utterance:
+    """A line or a reply, as it was heard."""
+
     at_ms: float
     end_ms: float
+    line: int  # of its turn
     side: str  # agent or caller
     who: str
     text: str
@@ -32,11 +35,18 @@ class Utterance:
 
 
 def transcript(call: HeardCall) -> list[Utterance]:
-    """What was heard, in order. A reply that never reached the ear is left to the event list."""
+    """List what was heard, in order. A reply that never reached the ear is left to the event list."""
     if not call.media.has_caller:
         return []
     said = [
-        Utterance(turn.voiced_from_ms, turn.voiced_to_ms, "caller", f"Line {turn.number}", turn.line.text)
+        Utterance(
+            turn.voiced_from_ms,
+            turn.voiced_to_ms,
+            turn.number,
+            "caller",
+            f"Line {turn.number}",
+            turn.line.text,
+        )
         for turn in call.turns
         if turn.line and turn.voiced_from_ms < call.end_ms
     ]
@@ -44,6 +54,7 @@ def transcript(call: HeardCall) -> list[Utterance]:
         Utterance(
             reply.first_heard_ms,
             max(reply.first_heard_ms, reply.last_heard_ms),
+            call.turn_of(reply, reply.first_heard_ms).number,
             "agent",
             reply.speaker or "Agent",
             " ".join(reply.text.split()),
@@ -56,6 +67,7 @@ def transcript(call: HeardCall) -> list[Utterance]:
 
 
 def spans(judgement: Judgement) -> dict[str, Any]:
+    """Gather the spans and moments of every lane, by the names that lanes.js uses."""
     call, said = judgement.call, transcript(judgement.call)
     end_ms = call.end_ms
     return {
@@ -64,32 +76,17 @@ def spans(judgement: Judgement) -> dict[str, Any]:
         "tools": [(tool.start_ms, min(tool.end_ms, end_ms), tool.name or "tool") for tool in call.tools],
         "stalls": [(*stall, "network stall") for stall in call.link_stalls],
         "freezes": [
-            (stall.at_ms, stall.at_ms + stall.duration_ms, "the gate itself stalled")
+            (stall.at_ms, stall.at_ms + stall.duration_ms, "stall of the test machine")
             for stall in call.records
             if isinstance(stall, Stall)
         ],
         "concealed": [(p.start_ms, p.end_ms, "concealed") for p in call.played if p.concealed],
-        "conditions": sorted(_conditions(call)),
-        "findings": [
-            (finding.at_ms, finding.at_ms + finding.duration_ms, finding.kind, finding.severity)
-            for finding in judgement.result.findings
-        ],
+        "conditions": sorted(one for turn in call.turns for one in conditions(call, turn)),
     }
 
 
-def _conditions(call: HeardCall) -> Iterator[tuple[float, str, bool]]:
-    """When each came true. One that never did stands at its turn's end, unless it was not waited for."""
-    for turn in call.turns:
-        end_ms = min(turn.end_ms, call.end_ms)
-        for name, at_ms in turn.met.items():
-            if -inf < at_ms <= end_ms:
-                yield at_ms, name, True
-            elif turn.outcome not in ("completed", "interrupted"):
-                yield end_ms, name, False
-
-
 def gaps(judgement: Judgement) -> list[tuple[float, float]]:
-    """The holes that the page can skip, merged and in order."""
+    """List the holes that the page can skip, merged and in order."""
     holes = []
     for finding in judgement.result.findings:
         if finding.kind in ("underrun", "pause"):
@@ -114,7 +111,7 @@ def _table(rows: Iterator[tuple[float, float, float]]) -> NDArray[np.float64]:
 
 
 def arrivals(judgement: Judgement) -> NDArray[np.float64]:
-    """Three rows, in order of the first: each chunk's time before the shaper, its delay there, and its kind."""
+    """Return three rows: each chunk's time before the shaper, its delay there, and its kind."""
     rows = _table(
         (r.arrived_ms, r.at_ms - r.arrived_ms, LOST if r.lost else SPEECH if chunk.speech else QUIET)
         for r, chunk in _chunks(judgement)
@@ -123,7 +120,7 @@ def arrivals(judgement: Judgement) -> NDArray[np.float64]:
 
 
 def depth_ms(judgement: Judgement) -> NDArray[np.float64]:
-    """How much audio had arrived and was not yet heard, every `DEPTH_MS`."""
+    """Work out how much audio had arrived and was not yet heard, every `DEPTH_MS`."""
     call = judgement.call
     rtp = call.media.rtp
     played = [p for p in call.played if p.chunk.payload or not rtp]  # less what the buffer made up

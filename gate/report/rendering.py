@@ -41,9 +41,9 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _prose(message: str) -> Markup:
-    """A message as a sentence, with its `names` set as code. Everything in it is escaped."""
-    parts = re.split(r"`([\w.:-]+)`", message[:1].upper() + message[1:])
+def _prose(message: str, capital: bool = True) -> Markup:
+    """Set a message as a sentence, with its `names` as code. Everything in it is escaped."""
+    parts = re.split(r"`([^`\n]{1,100})`", message[:1].upper() + message[1:] if capital else message)
     name = Markup("<code>{}</code>")
     return Markup().join(name.format(part) if index % 2 else part for index, part in enumerate(parts))
 
@@ -64,6 +64,7 @@ def _source(text: str) -> str:
 
 
 def render(template: str, path: Path, scripts: Sequence[str] = (), **values: Any) -> None:
+    """Write a page from a template, with these assets as its one script."""
     style = _asset("page.css")
     script = "\n".join(['"use strict";', *map(_asset, scripts)])
     policy = (

@@ -27,6 +27,8 @@ _RENDERING_ERROR = 0.01
 
 
 class Signoff(msgspec.Struct, frozen=True):
+    """What a listener heard, and which run it was."""
+
     format: int
     by: str
     place: str = msgspec.field(name="from")
@@ -36,6 +38,7 @@ class Signoff(msgspec.Struct, frozen=True):
     build: Builds
     recording_sha256: str  # of heard.wav
     evidence_sha256: str  # of the files that the verdict and heard.wav are made from
+    rejected: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,10 @@ class Standing:
     void: str | None  # why it no longer counts
 
 
-def sign(judgement: Judgement, *, by: str, place: str, network: str, heard: str) -> Signoff:
+def sign(
+    judgement: Judgement, *, by: str, place: str, network: str, heard: str, reject: bool = False
+) -> Signoff:
+    """Save a listener's note in the run's folder. With `reject`, the note stops the handover."""
     run = judgement.run
     words = [_field(*pair) for pair in (("by", by), ("from", place), ("network", network), ("heard", heard))]
     if not judgement.call.end_ms:
@@ -69,6 +75,7 @@ def sign(judgement: Judgement, *, by: str, place: str, network: str, heard: str)
             build=judgement.result.build,
             recording_sha256=_recording_hash(run),
             evidence_sha256=_evidence_hash(run),
+            rejected=reject,
         )
         with replacing(run.dir / f"signoff-{now:%Y%m%d-%H%M%S}-{os.urandom(3).hex()}.json") as draft:
             draft.write_bytes(msgspec.json.format(msgspec.json.encode(note)) + b"\n")
@@ -86,7 +93,7 @@ def _field(option: str, text: str) -> str:
 
 
 def standings(judgement: Judgement) -> list[Standing]:
-    """Every note on a run, oldest first."""
+    """Return every note on a run, oldest first."""
     run = judgement.run
     if not (names := sorted(path.name for path in run.dir.glob("signoff-*.json"))):
         return []
@@ -95,6 +102,8 @@ def standings(judgement: Judgement) -> list[Standing]:
     def void(note: Signoff | None) -> str | None:
         if note is None:
             return "its file is damaged"
+        if note.rejected and note.evidence_sha256 == evidence:
+            return None  # it is the same call, so rendering its sound again must not silence an objection
         if note.build != judgement.result.build:
             return "it was made for another build"
         if note.recording_sha256 != recording:
@@ -105,6 +114,11 @@ def standings(judgement: Judgement) -> list[Standing]:
 
     notes = {name: _read(run, name) for name in names}
     return [Standing(name, note, void(note)) for name, note in notes.items()]
+
+
+def rejections(notes: list[Standing]) -> list[Signoff]:
+    """Return the notes that reject the run and are not void."""
+    return [s.note for s in notes if s.note and s.note.rejected and not s.void]
 
 
 def _read(run: Run, name: str) -> Signoff | None:
@@ -136,7 +150,7 @@ def _evidence_hash(run: Run) -> str:
 
 
 def is_own_recording(judgement: Judgement) -> bool:
-    """Whether heard.wav is what the evidence sounds like, even if another machine rendered it."""
+    """Tell whether heard.wav is what the evidence sounds like, even if another machine rendered it."""
     try:
         with soundfile.SoundFile(judgement.run.file(HEARD)) as file:
             if (file.format, file.channels, file.samplerate) != ("WAV", 2, judgement.source.rate):
@@ -153,7 +167,7 @@ def is_own_recording(judgement: Judgement) -> bool:
 
 
 def not_live(judgement: Judgement) -> str | None:
-    """Why this run is no evidence about a release, whatever its verdict."""
+    """Say why this run is no evidence about a release, whatever its verdict."""
     settings = judgement.run.settings
     if settings.replay_of is not None:
         return "it is a replay, not a live call"
@@ -169,8 +183,8 @@ def _called_reference(judgement: Judgement) -> bool:
 
 
 def handover_obstacles(judgement: Judgement, notes: list[Standing]) -> list[str]:
-    """Empty for a passing live run with a note that stands."""
-    obstacles = []
+    """List what stops the handover: nothing, for a passing live run that is signed off and not rejected."""
+    obstacles = [f"{note.by} rejected it ({note.heard[:200]})" for note in rejections(notes)]
     if not judgement.result.passed:
         obstacles.append(f"its verdict is {judgement.result.verdict}")
     if reason := not_live(judgement):

@@ -50,9 +50,8 @@ def test_the_last_run_plays_with_its_transcript_and_findings_in_order(listen, ru
     first, second, *rest = done.stdout.splitlines()
     assert first == "  0:00.3  line 1  My brakes"
     assert "agent   Martha the Receptionist: I am sorry to hear that" in second
-    assert [re.search(r"(\d+)\. (\w+)", line).groups() for line in rest] == [
-        (str(number), finding["kind"]) for number, finding in enumerate(findings(run), 1)
-    ]
+    places = [sorted(findings(run), key=lambda f: -f["duration_ms"]).index(f) + 1 for f in findings(run)]
+    assert [re.search(r"(\S+) underrun", line)[1] for line in rest] == [f"1.{place}" for place in places]
 
 
 def test_a_cue_waits_for_its_moment(run, capsys):
@@ -69,20 +68,22 @@ def test_one_side_alone(listen, run):
     assert same_sound(listen(run, "--only", "caller").sound, heard(run)[:, 1])
 
 
-@pytest.mark.parametrize("damage", [None, "missing", "garbage"])
-def test_around_one_finding(listen, run, damage):
-    finding, agent = findings(run)[3], heard(run)[:, 0]
+@pytest.mark.parametrize(
+    ("damage", "number", "place"), [(None, 1, 1), ("missing", 1.4, 4), ("garbage", 3, 3)]
+)
+def test_around_one_finding(listen, run, damage, number, place):
+    finding, agent = sorted(findings(run), key=lambda f: -f["duration_ms"])[place - 1], heard(run)[:, 0]
     if damage == "missing":
         (run / "heard.wav").unlink()
     elif damage:
         (run / "heard.wav").write_text("no audio")
         (run / "result.json").write_text("{")
-    done = listen(run, "--finding", 4, "--only", "agent")
+    done = listen(run, "--finding", number, "--only", "agent")
     start = round((finding["at_ms"] - 2000) * 24)
     assert same_sound(done.sound, agent[start : start + round((finding["duration_ms"] + 4000) * 24)])
-    assert "4. underrun" in done.stdout
+    assert f"1.{place} underrun" in done.stdout
     assert "I am sorry" in done.stdout  # began earlier, and is still being said
-    assert "My brakes" not in done.stdout
+    assert ("My brakes" in done.stdout) == (finding["at_ms"] - 2000 < 3380)
 
 
 def test_a_killed_run_plays_as_far_as_it_got_and_its_text_stays_text(listen, run):
@@ -121,7 +122,8 @@ def test_a_checked_recording(listen, tmp_path):
 def test_a_finding_that_is_not_there(listen, run):
     done = listen(run, "--finding", 99)
     assert (done.exit_code, done.sound) == (2, None)
-    assert f"Choose from 1 to {len(findings(run))}" in done.stderr
+    assert "has 1 numbered finding" in done.stderr
+    assert "the last of that group is 1.4" in listen(run, "--finding", 1.5).stderr
 
 
 def test_a_lost_device_ends_it(listen, run, portaudio):

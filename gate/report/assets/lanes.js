@@ -1,5 +1,6 @@
 // The timeline's lanes. Each has a `label` and a `height`, draws itself from y = 0 with a Pen, and says in
-// `describe` what lies at a moment.
+// `describe` what lies at a moment. `marks` are its entries in the legend: a swatch's classes, and a name. An `extra`
+// lane can be hidden. A click below `turnsFrom` opens the turn at that moment.
 
 const [QUIET, SPEECH, LOST] = [0, 1, 2];
 
@@ -72,9 +73,9 @@ const named = (spans, atMs, slackMs) =>
 function drawWords(pen, spans, colour, top) {
   for (const [left, width, [, , text]] of pen.placed(spans, 2)) {
     pen.ink(colour, 0.16);
-    pen.box(left, top, width, 20);
+    pen.box(left, top, width, 18);
     pen.ink("ink");
-    pen.label(text, Math.max(0, left) + 6, top + 10.5, width + Math.min(0, left) - 10);
+    pen.label(text, Math.max(0, left) + 6, top + 9.5, width + Math.min(0, left) - 10);
   }
 }
 
@@ -91,10 +92,12 @@ function drawWave(pen, peak, loudest, colour, middle, reach) {
 function voiceLane(label, colour, peak, loudest, waveHeight, words, concealed = []) {
   return {
     label,
-    height: waveHeight + (words.length ? 26 : 0),
+    height: waveHeight + (words.length ? 21 : 0),
+    turnsFrom: waveHeight,
+    marks: [[colour, `${label.toLowerCase()}'s sound`], concealed.length && ["buffer shade", "concealed audio"]],
     draw(pen) {
       pen.shade(concealed, "buffer", 0.35, 0, waveHeight);
-      drawWave(pen, peak, loudest, colour, waveHeight / 2, waveHeight / 2 - 5);
+      drawWave(pen, peak, loudest, colour, waveHeight / 2, waveHeight / 2 - 3);
       drawWords(pen, words, colour, waveHeight);
     },
     describe: (atMs, slackMs) => [...named(concealed, atMs, slackMs), ...named(words, atMs, 0)],
@@ -104,18 +107,19 @@ function voiceLane(label, colour, peak, loudest, waveHeight, words, concealed = 
 function findingsLane(findings) {
   return {
     label: "Findings",
-    height: 30,
+    height: 24,
+    marks: [["fail", "failing finding"], ["warn", "warning"]].filter(([severity]) => findings.some((f) => f[3] === severity)),
     draw(pen) {
       const placed = [...pen.placed(findings, 5)];
       for (const wanted of ["warn", "fail"]) {
         placed.forEach(([left, width, [, , kind, severity]], index) => {
           if (severity !== wanted) return;
           pen.ink(wanted);
-          pen.box(left, 6, width, 18);
+          pen.box(left, 4, width, 17);
           const room = (placed[index + 1]?.[0] ?? pen.width) - left - width - 6;
           const textPx = pen.context.measureText(kind).width;
-          if (width > textPx + 20) pen.ink("card").fillText(kind, Math.max(0, left) + 6, 15.5);
-          else if (room > textPx) pen.context.fillText(kind, left + width + 5, 15.5);
+          if (width > textPx + 20) pen.ink("card").fillText(kind, Math.max(0, left) + 6, 13);
+          else if (room > textPx) pen.context.fillText(kind, left + width + 5, 13);
         });
       }
     },
@@ -128,11 +132,20 @@ function arrivalsLane({ before, delay, kinds, stalls, freezes }) {
   const longestMs = delay.reduce((most, delayMs) => Math.max(most, delayMs), 0);
   return {
     label: "Chunks",
-    notes: [["before shaper", 31], ["after shaper", 48]],
-    height: 60,
+    notes: [["before shaper", 25], ["after shaper", 37]],
+    height: 44,
+    extra: true,
+    marks: [
+      ["agent line", "chunk with speech"],
+      kinds.includes(QUIET) && ["agent line shade", "chunk without"],
+      kinds.includes(LOST) && ["fail line", "lost packet"],
+      ["thread", "time in the shaper"],
+      stalls.length && ["network shade", "network stall"],
+      freezes.length && ["shade", "stall of the test machine"],
+    ],
     draw(pen) {
-      pen.shade(stalls, "network", 0.2, 0, 60);
-      pen.shade(freezes, "muted", 0.3, 0, 60);
+      pen.shade(stalls, "network", 0.2, 0, 44);
+      pen.shade(freezes, "muted", 0.3, 0, 44);
       // The strongest kind of chunk in each column of pixels, and a thread from some to where they came out.
       const rows = [0, 1].map(() => new Int8Array(Math.ceil(pen.width)).fill(-1));
       const context = pen.ink("muted", 0.3);
@@ -143,15 +156,15 @@ function arrivalsLane({ before, delay, kinds, stalls, freezes }) {
         if (rows[0][x] < Math.min(kinds[i], SPEECH)) rows[0][x] = Math.min(kinds[i], SPEECH);
         if (rows[1][laterX] < kinds[i]) rows[1][laterX] = kinds[i];
         if (kinds[i] !== LOST && x >= threadX + 3) {
-          context.moveTo((threadX = x) + 0.5, 22);
-          context.lineTo(laterX + 0.5, 42);
+          context.moveTo((threadX = x) + 0.5, 15);
+          context.lineTo(laterX + 0.5, 30);
         }
       }
       context.stroke();
       rows.forEach((row, after) =>
         row.forEach((kind, x) => {
-          if (kind === LOST) pen.ink("fail").fillRect(x - 1, 38, 2, 20);
-          else if (kind >= QUIET) pen.ink("agent", kind ? 0.9 : 0.35).fillRect(x, after ? 42 : 10, 1, 12);
+          if (kind === LOST) pen.ink("fail").fillRect(x - 1, 27, 2, 16);
+          else if (kind >= QUIET) pen.ink("agent", kind ? 0.9 : 0.35).fillRect(x, after ? 30 : 5, 1, 10);
         }),
       );
     },
@@ -168,18 +181,20 @@ function depthLane(depth, stepMs) {
   const deepest = highest(depth, stepMs);
   return {
     label: "Buffer",
-    height: 50,
+    height: 36,
+    extra: true,
+    marks: [["buffer", "audio in the buffer"]],
     draw(pen) {
       const columns = Array.from({ length: Math.ceil(pen.width) + 1 }, (_, x) =>
         deepest(pen.fromMs + x * pen.msPerPx, pen.fromMs + (x + 1) * pen.msPerPx),
       );
       const topMs = Math.max(...columns);
-      this.notes = [[`0 to ${span(topMs)}`, 33]];
+      this.notes = [[`0 to ${span(topMs)}`, 26]];
       const context = pen.ink("buffer");
       context.beginPath();
-      context.moveTo(-2, 47);
-      columns.forEach((depthMs, x) => context.lineTo(x, 47 - (40 * depthMs) / (topMs || 1)));
-      context.lineTo(pen.width + 2, 47);
+      context.moveTo(-2, 34);
+      columns.forEach((depthMs, x) => context.lineTo(x, 34 - (30 * depthMs) / (topMs || 1)));
+      context.lineTo(pen.width + 2, 34);
       context.stroke();
       pen.ink("buffer", 0.2).fill();
     },
@@ -190,16 +205,19 @@ function depthLane(depth, stepMs) {
 function toolsLane(tools) {
   return {
     label: "Tools",
-    height: 30,
+    height: 24,
+    extra: true,
+    turnsFrom: 0,
+    marks: [["tool", "tool call"]],
     draw(pen) {
       const placed = [...pen.placed(tools, 3)];
       placed.forEach(([left, width, [, , name]], index) => {
         pen.ink("muted", 0.3);
-        pen.box(left, 5, width, 20);
+        pen.box(left, 4, width, 17);
         pen.ink("ink");
         const inside = pen.context.measureText(name).width + 22 < width;
         const textX = inside ? Math.max(0, left) + 6 : left + width + 5;
-        pen.label(name, textX, 15.5, inside ? width : (placed[index + 1]?.[0] ?? pen.width) - textX);
+        pen.label(name, textX, 13, inside ? width : (placed[index + 1]?.[0] ?? pen.width) - textX);
       });
     },
     describe: (atMs, slackMs) => named(tools, atMs, slackMs),
@@ -212,7 +230,10 @@ function conditionsLane(conditions) {
   const rowOf = (name) => ({ answer: 0, text: 1, done: 2, heard: 0, quiet: 1 })[name] ?? 2;
   return {
     label: "Completion",
-    height: 52,
+    height: 44,
+    extra: true,
+    turnsFrom: 0,
+    marks: [["pass dot", "condition met"], conditions.some(([, , met]) => !met) && ["fail dot", "condition never met"]],
     draw(pen) {
       const seen = conditions.filter(([atMs]) => pen.fromMs <= atMs && atMs <= pen.toMs + 1);
       const [freeX, lastX] = [Array(3).fill(0), Array(3).fill(-Infinity)];
@@ -223,13 +244,13 @@ function conditionsLane(conditions) {
         lastX[row] = x;
         const context = pen.ink(met ? "pass" : "fail");
         context.beginPath();
-        context.arc(x, 11 + 15 * row, 3, 0, 2 * Math.PI);
+        context.arc(x, 9 + 13 * row, 3, 0, 2 * Math.PI);
         context.fill();
         const width = context.measureText(word(condition)).width;
         const next = seen.slice(index + 1, index + 9).find(([, other]) => rowOf(other) === row);
         const left = x + width + 10 < (next ? pen.x(next[0]) : pen.width) ? x + 6 : x - 6 - width;
         const fits = left > freeX[row];
-        if (fits) pen.ink(met ? "muted" : "fail").fillText(word(condition), left, 11 + 15 * row);
+        if (fits) pen.ink(met ? "muted" : "fail").fillText(word(condition), left, 9 + 13 * row);
         freeX[row] = Math.max(x, fits ? left + width : 0) + 5;
       });
     },
@@ -245,21 +266,21 @@ function lanesOf(call) {
   const half = call.peaks.length / 2;
   const [agent, caller] = [0, half].map((start) => highest(call.peaks.subarray(start, start + half), call.peakMs));
   const loudest = Math.max(32, agent(0, call.endMs), caller(0, call.endMs));
-  const lanes = call.isCall
+  const lanes = call.hasCaller
     ? [
-        voiceLane("Agent", "agent", agent, loudest, 68, call.agentWords, call.concealed),
-        voiceLane("Caller", "caller", caller, loudest, 48, call.callerWords),
+        voiceLane("Agent", "agent", agent, loudest, 44, call.agentWords, call.concealed),
+        voiceLane("Caller", "caller", caller, loudest, 30, call.callerWords),
         call.before.length && arrivalsLane(call),
         call.before.length && call.depth.length && depthLane(call.depth, call.depthMs),
         call.tools.length && toolsLane(call.tools),
         call.conditions.length && conditionsLane(call.conditions),
       ]
-    : [voiceLane("Recording", "agent", agent, loudest, 150, [])];
+    : [voiceLane("Recording", "agent", agent, loudest, 120, [])];
   return {
-    lanes: [call.findings.length && findingsLane(call.findings), ...lanes].filter(Boolean),
+    allLanes: [call.findings.length && findingsLane(call.findings), ...lanes].filter(Boolean),
     drawOverview(pen, middle) {
-      drawWave(pen, agent, loudest, "agent", middle, middle - 4);
-      drawWave(pen, caller, loudest, "caller", middle, middle - 4);
+      drawWave(pen, agent, loudest, "agent", middle, middle - 3);
+      drawWave(pen, caller, loudest, "caller", middle, middle - 3);
     },
   };
 }

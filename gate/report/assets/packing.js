@@ -1,7 +1,5 @@
 // Reads the blocks of data that packing.py and sound.py put into the page.
 
-const byId = (id) => document.getElementById(id);
-
 function bytesOf(name) {
   const text = atob(byId(`data-${name}`).textContent);
   const bytes = new Uint8Array(text.length);

@@ -1,7 +1,7 @@
 // The zoomable timeline: which stretch is in view, the frame around the lanes, and the pointer.
 
 const COLOURS = ["ink", "muted", "rule", "well", "card", "agent", "caller", "network", "buffer", "pass", "fail", "warn"];
-const RULER_PX = 22;
+const [RULER_PX, OVERVIEW_PX] = [20, 22];
 const CLOSEST_MS = 200;
 const TICKS_MS = [10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3, 1e4, 3e4, 6e4, 12e4, 3e5, 6e5, 18e5, 36e5, 216e5];
 
@@ -11,8 +11,8 @@ class Timeline {
   #dragged = false;
   #due = false;
 
-  constructor(call, { onSeek, onFinding }) {
-    Object.assign(this, { call, onSeek, onFinding, fromMs: 0, spanMs: call.endMs, positionMs: 0 }, lanesOf(call));
+  constructor(call, { onSeek, onFinding, onTurn }) {
+    Object.assign(this, { call, onSeek, onFinding, onTurn, fromMs: 0, spanMs: call.endMs, positionMs: 0 }, lanesOf(call));
     this.#listen();
     this.restyle();
     new ResizeObserver(() => {
@@ -27,6 +27,12 @@ class Timeline {
       probe.style.color = `var(--${name})`;
       this.colours[name] = getComputedStyle(probe).color;
     }
+    this.lanes = this.allLanes.filter((lane) => byId("all-lanes").checked || !lane.extra);
+    byId("all-lanes").parentElement.hidden = !this.allLanes.some((lane) => lane.extra);
+    const marks = [...this.lanes.flatMap((lane) => lane.marks).filter(Boolean), ["ink line", "playhead"]];
+    byId("legend").replaceChildren(
+      ...marks.map(([style, name]) => element("span", "", element("i", `swatch ${style}`), name)),
+    );
     this.#draw();
   }
 
@@ -82,12 +88,12 @@ class Timeline {
   }
 
   #draw() {
-    // On a phone the labels stand above the lanes, which need the whole width.
+    // On a phone the lanes need the whole width. The voices go by their colours, and other labels stand above.
     this.gutter = this.#stage.clientWidth > 620 ? 96 : 0;
     this.width = Math.max(1, this.#stage.clientWidth - this.gutter);
-    const headPx = this.gutter ? 0 : 20;
+    const headPx = (lane) => (this.gutter || !lane.extra ? 0 : 16);
     let height = RULER_PX;
-    for (const lane of this.lanes) [lane.top, height] = [height, height + headPx + lane.height];
+    for (const lane of this.lanes) [lane.top, height] = [height, height + headPx(lane) + lane.height];
     const pen = this.#pen(byId("lanes"), height + 1, this.fromMs, this.fromMs + this.spanMs);
     const { context } = pen;
     const clipped = (top, clipHeight, draw) => {
@@ -101,7 +107,7 @@ class Timeline {
     };
     clipped(0, height, () => this.#drawBackdrop(pen, height));
     for (const lane of this.lanes) {
-      clipped(lane.top + headPx, lane.height, () => lane.draw(pen));
+      clipped(lane.top + headPx(lane), lane.height, () => lane.draw(pen));
       this.#drawLabel(pen, lane);
     }
     pen.ink("rule").fillRect(-this.gutter, height, this.gutter + this.width, 1);
@@ -123,43 +129,46 @@ class Timeline {
     }
   }
 
-  #drawLabel(pen, { label, notes = [], top }) {
+  #drawLabel(pen, { label, notes = [], top, extra }) {
     const context = pen.ink("rule");
     context.fillRect(-this.gutter, top, this.gutter + this.width, 1);
+    if (!this.gutter && !extra) return;
     context.save();
     context.font = `600 ${context.font}`;
-    pen.ink("ink").fillText(label, -this.gutter, top + (this.gutter ? 15.5 : 12));
+    pen.ink("ink").fillText(label, -this.gutter, top + (this.gutter ? 12.5 : 10));
     const labelPx = context.measureText(label).width;
     context.restore();
     pen.ink("muted");
     if (this.gutter) for (const [text, y] of notes) context.fillText(text, -this.gutter, top + y);
-    else context.fillText(notes.map(([text]) => text).join(", then "), labelPx + 8, top + 12);
+    else context.fillText(notes.map(([text]) => text).join(", then "), labelPx + 8, top + 10);
   }
 
   #drawOverview() {
-    const pen = this.#pen(byId("overview"), 28, 0, this.call.endMs);
-    if (this.gutter) pen.ink("muted").fillText("Overview", -this.gutter, 14);
+    const pen = this.#pen(byId("overview"), OVERVIEW_PX, 0, this.call.endMs);
+    if (this.gutter) pen.ink("muted").fillText("Whole call", -this.gutter, OVERVIEW_PX / 2);
     pen.ink("well");
-    pen.box(0, 0, this.width, 28);
-    this.drawOverview(pen, 14);
+    pen.box(0, 0, this.width, OVERVIEW_PX);
+    this.drawOverview(pen, OVERVIEW_PX / 2);
     const [left, width] = [pen.x(this.fromMs), Math.max(3, this.spanMs / pen.msPerPx)];
-    pen.ink("card", 0.6).fillRect(0, 0, left, 28);
-    pen.context.fillRect(left + width, 0, this.width, 28);
+    pen.ink("card", 0.6).fillRect(0, 0, left, OVERVIEW_PX);
+    pen.context.fillRect(left + width, 0, this.width, OVERVIEW_PX);
     for (const finding of this.call.findings) {
-      pen.shade([finding], finding[3], 0.25, 0, 28);
+      pen.shade([finding], finding[3], 0.25, 0, OVERVIEW_PX);
       pen.shade([finding], finding[3], 1, 0, 4);
     }
-    pen.ink("muted", 0.7).strokeRect(left + 0.5, 0.5, width - 1, 27);
+    pen.ink("muted", 0.7).strokeRect(left + 0.5, 0.5, width - 1, OVERVIEW_PX - 1);
   }
 
   // What a pointer event is over.
   #target(event) {
     const frame = this.#stage.getBoundingClientRect();
     const [x, y] = [event.clientX - frame.left, event.clientY - frame.top];
+    const reachPx = event.pointerType === "touch" ? 16 : 5;
     const share = clamp((x - this.gutter) / this.width, 0, 1);
-    const [atMs, slackMs] = [this.fromMs + share * this.spanMs, (5 * this.spanMs) / this.width];
+    const [atMs, slackMs] = [this.fromMs + share * this.spanMs, (reachPx * this.spanMs) / this.width];
     const lane = this.lanes.findLast(({ top }) => top <= y);
-    return { x, y, share, atMs, slackMs, lane, finding: lane?.findingAt?.(atMs, slackMs) ?? -1 };
+    const turn = lane && y - lane.top >= lane.turnsFrom;
+    return { x, y, share, atMs, slackMs, lane, turn, finding: lane?.findingAt?.(atMs, slackMs) ?? -1 };
   }
 
   #listen() {
@@ -176,9 +185,11 @@ class Timeline {
     });
     stage.addEventListener("pointerup", (event) => {
       if (!this.#fingers.delete(event.pointerId) || this.#dragged) return;
-      const { x, atMs, finding } = this.#target(event);
-      if (finding >= 0) this.onFinding(finding);
-      else if (x >= this.gutter) this.onSeek(atMs);
+      const { x, atMs, slackMs, finding, turn } = this.#target(event);
+      if (x < this.gutter) return;
+      if (finding >= 0) return this.onFinding(finding);
+      this.onSeek(atMs);
+      if (turn) this.onTurn(atMs - slackMs); // a turn's last condition lies on the edge of the next
     });
     stage.addEventListener("pointercancel", (event) => this.#fingers.delete(event.pointerId));
     stage.addEventListener("pointerleave", () => (byId("tip").hidden = true));
@@ -219,13 +230,13 @@ class Timeline {
   }
 
   #hover(event) {
-    const { x, y, atMs, slackMs, lane, finding } = this.#target(event);
+    const { x, y, atMs, slackMs, lane, turn, finding } = this.#target(event);
     const tip = byId("tip");
     tip.hidden = x < this.gutter;
     tip.textContent = [clock(atMs, 3), ...(lane?.describe(atMs, slackMs) ?? [])].join("\n");
     const left = Math.min(x + 12, this.#stage.clientWidth - tip.offsetWidth);
     const below = y + 16 + tip.offsetHeight < this.#stage.clientHeight;
     tip.style.transform = `translate(${left}px, ${below ? y + 16 : y - 8 - tip.offsetHeight}px)`;
-    this.#stage.style.cursor = finding >= 0 ? "pointer" : "";
+    this.#stage.style.cursor = finding >= 0 || turn ? "pointer" : "";
   }
 }

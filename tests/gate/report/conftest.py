@@ -54,6 +54,15 @@ def failing(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def choppy(tmp_path_factory):
+    """With underruns all through its greeting and its one reply."""
+    scenario = {"lines": [line(1)], "agent": {"reference": {"pace": 0.8, "chunk": "1s"}}}
+    judgement = virtual_call(tmp_path_factory.mktemp("run"), scenario, player="immediate")
+    judgement.run.close()
+    return rebuilt(judgement.run.dir)
+
+
+@pytest.fixture(scope="session")
 def unreachable(tmp_path_factory):
     with _writing(tmp_path_factory) as writer:
         writer.write(Ended(0.0, "unreachable", "no call could be placed"))

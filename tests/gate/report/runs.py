@@ -38,9 +38,20 @@ def cli(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
-def sign(folder, by="Listener", heard="Clear throughout."):
+def sign(folder, by="Listener", heard="Clear throughout.", *flags):
     return cli(
-        "signoff", folder, "--by", by, "--from", "Lisbon", "--network", "4G", "--heard", heard, "--json"
+        "signoff",
+        folder,
+        "--by",
+        by,
+        "--from",
+        "Lisbon",
+        "--network",
+        "4G",
+        "--heard",
+        heard,
+        "--json",
+        *flags,
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from gate.model.wording import clock
 from gate.report.sound import PIECE_MS
 from player.codecs import resample
 from tests.gate.report.runs import HOSTILE, cli, judged
@@ -40,7 +41,7 @@ window.rendered = async (seconds) => {
 };
 """
 HOVER = """
-for (let clientY = 200; clientY < 900; clientY += 15) {
+for (let clientY = 100; clientY < 900; clientY += 15) {
   document.getElementById("stage")?.dispatchEvent(new PointerEvent("pointermove", { clientX: 500, clientY }));
 }
 """
@@ -67,7 +68,7 @@ def visit(chromium):
 
     def visit(path):
         page.goto((path / "report.html" if path.is_dir() else path).as_uri())
-        page.wait_for_selector("body[data-ready]" if path.is_dir() else "#grid")
+        page.wait_for_selector("body[data-ready]")
         return page
 
     yield visit
@@ -80,8 +81,7 @@ def position_ms(page):
 
 
 def underrun_of(run):
-    findings = judged(run).result.findings
-    return next((n, finding) for n, finding in enumerate(findings) if finding.kind == "underrun")
+    return next(finding for finding in judged(run).result.findings if finding.kind == "underrun")
 
 
 def assert_plays(page, run, *stretches_ms):
@@ -103,14 +103,14 @@ def test_every_kind_of_run_opens_and_fits_a_phone(visit, request, kind):
     page.evaluate(HOVER)
     page.set_viewport_size({"width": 360, "height": 700})
     page.locator("#events").scroll_into_view_if_needed()
-    page.wait_for_selector("#event-rows tr")
+    page.wait_for_selector("#event-rows li")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.locator("img").count() == 0
 
 
 def test_a_click_on_a_finding_plays_from_a_second_before(visit, failing):
-    page, (number, underrun) = visit(failing), underrun_of(failing)
-    page.locator("#findings button").nth(number).click()
+    page, underrun = visit(failing), underrun_of(failing)
+    page.click("#findings [data-kind=underrun]")
     assert_plays(page, failing, (underrun.at_ms - 1000, underrun.at_ms + underrun.duration_ms + 500))
     assert page.get_attribute("#play", "aria-label") == "Pause"
     first_ms = position_ms(page)
@@ -119,9 +119,9 @@ def test_a_click_on_a_finding_plays_from_a_second_before(visit, failing):
 
 
 def test_the_switch_plays_the_same_audio_without_its_gap(visit, failing):
-    page, (number, underrun) = visit(failing), underrun_of(failing)
+    page, underrun = visit(failing), underrun_of(failing)
     page.keyboard.press("g")
-    page.locator("#findings button").nth(number).click()
+    page.click("#findings [data-kind=underrun]")
     resumes_ms = underrun.at_ms + underrun.duration_ms
     assert_plays(page, failing, (underrun.at_ms - 1000, underrun.at_ms), (resumes_ms, resumes_ms + 1000))
 
@@ -145,7 +145,7 @@ def test_keys_seek_and_play_across_two_pieces_of_sound(visit, tmp_path):
 def test_a_click_on_the_timeline_seeks_at_any_zoom(visit, failing):
     page, end_ms = visit(failing), judged(failing).result.duration_ms
     frame, labels_px = page.locator("#stage").bounding_box(), 96
-    middle = (frame["x"] + (labels_px + frame["width"]) / 2, frame["y"] + 100)
+    middle = (frame["x"] + (labels_px + frame["width"]) / 2, frame["y"] + 65)
     for key, wanted_ms in (("+", end_ms / 4), ("0", end_ms / 2)):
         page.keyboard.press(key)
         page.mouse.click(*middle)
@@ -174,10 +174,82 @@ def test_light_and_dark(visit, passing):
     assert background() == light
 
 
-def test_the_index_leads_to_a_report(visit, hostile, copy, tmp_path):
-    copy(hostile, hostile.name)
+def test_the_index_and_a_report_lead_to_each_other_and_keep_the_theme(
+    visit, hostile, failing, copy, tmp_path
+):
+    copy(hostile, hostile.name), copy(failing)
     cli("report", tmp_path)
     page = visit(tmp_path / "index.html")
-    page.click(".takes a")
-    page.wait_for_selector("body[data-ready]")
-    assert page.text_content("h1") == judged(hostile).result.summary.replace("`", "")
+    page.set_viewport_size({"width": 390, "height": 844})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.keyboard.press("t")
+    page.click("[data-fault=underrun]")
+    assert page.locator("#calls > li:visible a").all_text_contents() == ["booking over transatlantic"]
+    page.select_option("[name=fault]", "")
+    page.fill("#search", "ONERROR")
+    assert page.text_content("#count") == "1 of 2 shown." and page.locator("img").count() == 0
+    page.click("#faults a[href*='kind=underrun']")
+    page.wait_for_selector("#details.open")
+    assert position_ms(page) == pytest.approx(underrun_of(failing).at_ms - 1000, abs=1)
+    page.reload()
+    assert page.get_attribute("html", "data-theme") == "dark"
+    page.click("#index")
+    page.wait_for_selector("html[data-theme=dark] #calls")
+
+
+def test_n_goes_on_from_the_playhead_and_j_steps_through_turns(visit, choppy):
+    page = visit(choppy)
+    times = [f.at_ms for f in judged(choppy).result.findings]
+
+    def shown_after(key):
+        page.keyboard.press(key)
+        page.keyboard.press("Space")  # pauses, so that the test's own pace does not count
+        return float(page.get_attribute(".chosen", "data-at"))
+
+    page.locator("#turns button").last.click()
+    page.keyboard.press("Space")
+    assert page.get_attribute("#play", "aria-label") == "Play"  # Space did not press the row again
+    page.keyboard.press("ArrowRight")
+    later = next(n for n, at_ms in enumerate(times) if at_ms > position_ms(page))
+    assert later > 0 and [shown_after(key) for key in "nnp"] == [times[later], times[later + 1], times[later]]
+    assert [page.text_content("#shown h2").split()[0] for key in "jj" if shown_after(key) >= 0] == [
+        "Greeting",
+        "Line",
+    ]
+
+
+def test_a_turns_details_give_its_completion_times_with_the_player_in_view(visit, failing):
+    page, turn = visit(failing), judged(failing).call.turns[2]
+    for width, height in ((1366, 768), (390, 844)):
+        page.set_viewport_size({"width": width, "height": height})
+        page.locator("#turns button").last.click()
+        for name, at_ms in turn.met.items():
+            assert clock(at_ms) in page.text_content(f"#shown tr:has(.tag:text-is('{name}'))")
+        page.locator("#events").scroll_into_view_if_needed()
+        stage, details = (page.locator(part).bounding_box() for part in ("#stage", "#details"))
+        assert 0 < stage["y"] < stage["y"] + stage["height"] < details["y"] < height - 200
+        page.keyboard.press("Escape")
+        assert page.text_content("#shown") == ""
+
+
+def test_search_finds_the_times_and_words_that_are_shown(visit, failing):
+    page = visit(failing)
+    page.locator("#events").scroll_into_view_if_needed()
+    page.focus("#event-rows button")
+    for key in ("End", "Enter"):
+        page.keyboard.press(key)
+    time = page.text_content("#event-rows .chosen .at")
+    assert time in page.text_content("#shown")
+    page.fill("#search", time)
+    page.wait_for_selector("#findings", state="hidden")
+    assert set(page.locator("#event-rows .at").all_text_contents()) == {time}
+    page.fill("#search", f"{clock(underrun_of(failing).at_ms)} broke")
+    assert page.locator("#findings li:visible").count() == 1
+    page.fill("#search", "while I check the calendar")
+    assert page.locator("#transcript li:visible").count() == 1
+
+
+def test_the_legend_names_the_marks_of_a_lossy_call(visit, webrtc):
+    assert {"concealed audio", "lost packet", "playhead"} < set(
+        visit(webrtc).locator("#legend span").all_text_contents()
+    )

@@ -8,7 +8,8 @@ import pytest
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
-from tests.gate.report.runs import HOSTILE, cli, edit_header, page_of
+from gate.model.result import grouped
+from tests.gate.report.runs import HOSTILE, cli, edit_header, judged, page_of
 
 
 def test_it_judges_again_and_rebuilds_every_file(failing, copy):
@@ -40,11 +41,34 @@ def test_shards_merge_into_one_index(passing, unreachable, hostile, copy, tmp_pa
     index = (tmp_path / "ci/index.html").read_text("utf-8")
     assert "2 of 3 passed" in index and "67% (95% interval 21% to 94%); 1 inconclusive" in index
     assert "<img" not in index and "\x1b" not in done.stderr
-    links = set(re.findall('<a [^>]*href="([^"]+)', index))
+    links = set(re.findall('<a [^>]*href="([^"#]+)', index))
     assert {tmp_path / "ci" / unquote(link) for link in links} == {run / "report.html" for run in runs}
     assert not any(link.startswith("/") or "#" in link for link in links)
     junit = JUnitXml.fromfile(str(tmp_path / "junit.xml"))
     assert (junit.tests, junit.failures, junit.errors) == (5, 2, 1)
+
+
+def test_a_report_keeps_its_link_to_the_index_while_that_is_there(recording, copy, tmp_path):
+    run, link = copy(recording, "runs/a"), '<a id="index" href="../../my%20site/index.html">'
+    cli("report", run, "--out", tmp_path / "my site")
+    cli("report", run)
+    assert link in page_of(run)
+    (tmp_path / "my site/index.html").unlink()
+    cli("report", run)
+    assert '<a id="index" hidden>' in page_of(run)
+
+
+def test_junit_and_markdown_lead_with_the_worst_cause_its_advice_and_the_fix(failing, copy, tmp_path):
+    result = judged(failing).result
+    (worst, *_), *_ = grouped(result.findings)
+    done = cli("report", copy(failing), "--markdown", "-", "--junit", tmp_path / "junit.xml")
+    (((failure,),),) = [
+        [case.result for case in suite] for suite in JUnitXml.fromfile(str(tmp_path / "junit.xml"))
+    ]
+    assert (failure.type, failure.message) == ("underrun", f"{result.summary} {worst.advice}")
+    lead, _, calls = done.stdout.partition("| Scenario")
+    assert worst.message in lead and worst.advice in lead
+    assert "Finding 1, fail `underrun`" in calls and f"Fix: player {result.fix.player}" in calls
 
 
 def test_somebody_elses_index_is_kept(unreachable, copy, tmp_path):

@@ -41,6 +41,11 @@ def test_the_page_gives_the_verdict_and_how_to_repeat_it(failing):
     assert judged(failing).call.replies[0].text.strip() in text
 
 
+def test_the_first_screen_has_the_advice_and_the_fix(failing):
+    result, first_screen = judged(failing).result, Parsed(failing).text.partition("Underruns")[0]
+    assert result.findings[0].advice.replace("`", "") in first_screen and result.fix.player in first_screen
+
+
 def test_the_page_refers_to_nothing_outside_itself(failing):
     assert {value for name, value in Parsed(failing).attributes if name in ("src", "href")} == {"data:,"}
 

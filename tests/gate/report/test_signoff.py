@@ -5,6 +5,7 @@ import json
 
 import pytest
 import soundfile
+from junitparser import JUnitXml
 
 from gate.report.signoff import not_live
 from tests.gate.report.runs import HOSTILE, cli, edit_header, judged, page_of, sign
@@ -27,6 +28,51 @@ def test_handover_needs_a_note_which_outlives_a_move_and_a_rebuild(passing, copy
     (run / "heard.wav").unlink()
     (run / "timeline.jsonl").write_bytes((run / "timeline.jsonl").read_bytes().replace(b"\n", b"\r\n"))
     assert handover(run).exit_code == 0
+
+
+def test_one_rejection_outweighs_any_sign_off_and_shows_red(passing, copy, tmp_path):
+    run = copy(passing)
+    sign(run)
+    assert json.loads(sign(run, "Desk", "Do NOT ship", "--reject").stdout)["rejected"]
+    assert (
+        "Do NOT ship" in page_of(run).partition('class="card verdict rejected"')[2].partition("</section>")[0]
+    )
+    done = cli("report", tmp_path, "--require-signoff", "--markdown", "-")
+    assert done.exit_code == 1 and "Desk rejected it (Do NOT ship)" in done.stderr
+    assert "❌ Rejected by Desk" in done.stdout and "✅ Signed off" not in done.stdout
+    index = (tmp_path / "index.html").read_text("utf-8")
+    assert "card verdict rejected" in index and 'tag pass">' not in index
+
+
+def test_a_rejection_outlives_another_rendering_of_the_call(passing, copy):
+    run = copy(passing)
+    sign(run, "Desk", "Broke up", "--reject")
+    samples, rate = soundfile.read(run / "heard.wav", dtype="int16")
+    soundfile.write(run / "heard.wav", samples ^ 1, rate)
+    assert sign(run).exit_code == 0 and handover(run).exit_code == 1
+
+
+def test_a_refused_handover_is_a_failure_in_junit(passing, copy, tmp_path):
+    run, path = copy(passing), tmp_path / "junit.xml"
+
+    def outcome(*arguments):
+        code = cli("report", *arguments, "--junit", path).exit_code
+        return code, [
+            bad.message for suite in JUnitXml.fromfile(str(path)) for case in suite for bad in case.result
+        ]
+
+    edit_header(run, shard={"index": 1, "count": 2, "calls": 2})
+    assert outcome(run) == outcome(tmp_path) == (0, [])
+    assert outcome(run, "--require-signoff") == (
+        1,
+        ["Handover refused: nobody has signed it off (`playgate signoff`)."],
+    )
+    sign(run)
+    assert outcome(run, "--require-signoff") == (0, [])
+    assert outcome(tmp_path, "--require-signoff") == (
+        1,
+        ["Handover refused: shard 2 of 2 is missing, with 1 call."],
+    )
 
 
 def test_a_recording_from_another_machine_keeps_its_note(passing, copy):
