@@ -67,7 +67,7 @@ def read_shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[i
     "--baseline",
     type=click.Path(path_type=Path),
     metavar="RUN",
-    help="Fail if median voice-to-voice is slower than in this run, or folder of runs.",
+    help="Fail if slower than this run or folder of runs, or worse as `playgate compare` sees it.",
 )
 @click.option(
     "--tolerance", default="200ms", show_default=True, help="For --baseline: a duration or a share (15%)."
@@ -98,7 +98,7 @@ def run(
     """
     from gate.config.overrides import Overrides
     from gate.jobs.batch import place_calls, plan_calls
-    from gate.jobs.compare import with_baseline
+    from gate.jobs.compare import BaselineRuns
     from gate.jobs.progress import Progress
     from gate.live.shutdown import Interrupt
     from gate.model.batch import standing
@@ -109,8 +109,8 @@ def run(
     plans = plan_calls(scenarios, Overrides(**overrides), takes or 1, shard, label)
     if parallel > 1 and takes is None and len(plans) == 1 and shard[1] == 1:
         plans = [plans[0].changed(take=n + 1, seed=plans[0].settings.seed + n) for n in range(parallel)]
-    if baseline:
-        plans = with_baseline(plans, baseline, tolerance)
+    if earlier := BaselineRuns(baseline, tolerance) if baseline else None:
+        plans = list(map(earlier.apply, plans))
     progress, results = Progress(), []
     if junit:
         write_junit(junit, [], [plan.settings for plan in plans])
@@ -129,4 +129,14 @@ def run(
         for line in tally_lines(results, len(plans)):
             progress.say(line)
     code = exit_code(results)
+    if earlier and (comparison := earlier.compare(results)):
+        progress.say(f"against the baseline: {comparison.verdict}. {comparison.summary}")
+        if comparison.verdict == "fail":
+            code = 1
+            if junit:
+                write_junit(junit, results, [plan.settings for plan in plans], regression=comparison.summary)
+    elif earlier:
+        progress.say(
+            "against the baseline: only median voice-to-voice was checked. The rest needs 3 takes a side"
+        )
     sys.exit(3 if code == 0 and len(results) < len(plans) else code)

@@ -1,5 +1,6 @@
 """Holds a release against an earlier one: `playgate compare` for saved runs, `--baseline` for new calls."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
@@ -7,7 +8,7 @@ from gate.config.plan import Plan
 from gate.model.errors import InputError
 from gate.model.result import Result, typical_wait_ms
 from gate.model.settings import Baseline
-from gate.report.comparison import Comparison, compare
+from gate.report.comparison import LEAST_TAKES, Comparison, compare
 from gate.report.measures import Tolerance
 from gate.report.rebuild import holds_runs, judge_all
 from player.rules import parse_duration_ms
@@ -23,22 +24,34 @@ def compare_runs(before: str, after: str, tolerance: str) -> Comparison:
     return compare(old, new, allowed, lacking)
 
 
-def with_baseline(plans: list[Plan], where: Path, tolerance: str) -> list[Plan]:
-    """Give each call its baseline. `where` is one run for all, or a folder matched by scenario and profile."""
-    allowed, single = _tolerance(tolerance), not holds_runs(str(where))
-    results, unread = _results(str(where))
-    if unread:
-        raise InputError(f"--baseline: {unread[0]}")
-    changed = []
-    for plan in plans:
-        key = (plan.settings.scenario, plan.settings.profile)
-        alike = [r for r in results if single or ((r.scenario, r.profile) == key and not r.replay_of)]
+class BaselineRuns:
+    """The runs that `--baseline` names: one run for all calls, or a folder matched by scenario and profile."""
+
+    def __init__(self, where: Path, tolerance: str) -> None:
+        self._where, self._allowed = where, _tolerance(tolerance)
+        self._results, unread = _results(str(where))
+        if unread:
+            raise InputError(f"--baseline: {unread[0]}")
+
+    def apply(self, plan: Plan) -> Plan:
+        """Give a call the median voice-to-voice that it is held to. That much can be judged from one take."""
+        where, key = self._where, (plan.settings.scenario, plan.settings.profile)
+        alike = self._takes_of({key}) if holds_runs(str(where)) else self._results
         takes = [result for result in alike if result.verdict != "inconclusive"]
         if not (waits_ms := [ms for take in takes if (ms := typical_wait_ms(take)) is not None]):
             raise InputError(f"--baseline: {where} has no judged voice-to-voice for {key[0]} over {key[1]}")
         typical_ms = median(waits_ms)
-        changed.append(plan.changed(baseline=Baseline(where.name, typical_ms, allowed.of(typical_ms))))
-    return changed
+        return plan.changed(baseline=Baseline(where.name, typical_ms, self._allowed.of(typical_ms)))
+
+    def compare(self, results: Sequence[Result]) -> Comparison | None:
+        """Compare the new calls as `playgate compare` would. It is None if there are too few takes for that."""
+        before = self._takes_of({(result.scenario, result.profile) for result in results})
+        comparison = compare(before, results, self._allowed) if before else None
+        groups = comparison.groups if comparison else []
+        return comparison if any(min(g.before_takes, g.after_takes) >= LEAST_TAKES for g in groups) else None
+
+    def _takes_of(self, keys: set[tuple[str, str]]) -> list[Result]:
+        return [r for r in self._results if (r.scenario, r.profile) in keys and not r.replay_of]
 
 
 def _results(argument: str) -> tuple[list[Result], list[str]]:

@@ -16,9 +16,11 @@ def write_junit(
     results: Sequence[Result],
     planned: Sequence[Settings] = (),
     refusals: Mapping[str, str] | None = None,
+    regression: str = "",
 ) -> None:
-    """Write the file. `refusals` says why a handover was refused, by the run's folder.
+    """Write the file.
 
+    `refusals` says why a handover was refused, by the run's folder, and `regression` how the baseline was better.
     Planned calls with no result yet stand as errors, so that a killed gate never leaves a green file.
     """
     suite = xml.Element("testsuite", name="playgate")
@@ -50,6 +52,9 @@ def write_junit(
     for name, refusal in refusals.items():  # those of no one run, such as for a missing shard
         element = xml.SubElement(suite, "testcase", classname="handover", name=printable(name), time="0.000")
         xml.SubElement(element, "failure", message=printable(refusal), type="handover")
+    if regression:
+        element = xml.SubElement(suite, "testcase", classname="baseline", name="all takes", time="0.000")
+        xml.SubElement(element, "failure", message=printable(regression), type="baseline")
     done = Counter((result.scenario, result.profile, result.seed) for result in results)
     for settings in planned:
         key = (settings.scenario, settings.profile, settings.seed)

@@ -84,10 +84,10 @@ def samples_of(before: Sequence[Result], after: Sequence[Result], *, by_line: bo
         with_tool = any(turn.answer_ms != turn.voice_to_voice_ms for side in sides for turn in side)
         for key, quantity in OF_A_LINE.items():
             if sides[0] and (with_tool or key != "answer_ms"):
-                yield Samples(key, quantity, turns[0].line, *(line_values(side, key) for side in sides))
+                yield Samples(key, quantity, turns[0].line, *(_line_values(side, key) for side in sides))
 
 
-def line_keys(texts: Sequence[str]) -> Iterator[LineKey]:
+def _line_keys(texts: Sequence[str]) -> Iterator[LineKey]:
     """Yield each line's text, and how often that text has come so far."""
     seen = Counter[str]()
     for text in texts:
@@ -99,19 +99,19 @@ def turns_by_line(takes: Sequence[Result]) -> dict[LineKey, list[TurnResult]]:
     """Gather each line's turn from every take."""
     lines: dict[LineKey, list[TurnResult]] = {}
     for take in takes:
-        for key, turn in zip(line_keys([turn.text for turn in take.turns]), take.turns, strict=True):
+        for key, turn in zip(_line_keys([turn.text for turn in take.turns]), take.turns, strict=True):
             lines.setdefault(key, []).append(turn)
     return lines
 
 
-def line_values(turns: Sequence[TurnResult], key: str) -> list[float]:
+def _line_values(turns: Sequence[TurnResult], key: str) -> list[float]:
     """Return a quantity of `OF_A_LINE` from each turn that has it."""
     return _present([getattr(turn, key) for turn in turns])
 
 
 def _values(result: Result) -> dict[str, float | None]:
     def over_lines(key: str, average: Callable[[list[float]], float]) -> float | None:
-        return average(values) if (values := line_values(result.turns, key)) else None
+        return average(values) if (values := _line_values(result.turns, key)) else None
 
     return {
         "pass_rate": float(result.passed),

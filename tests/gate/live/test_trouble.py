@@ -22,7 +22,7 @@ from aiohttp import web
 import gate
 from gate.config.overrides import Overrides
 from gate.jobs.batch import plan_calls
-from gate.jobs.compare import with_baseline
+from gate.jobs.compare import BaselineRuns
 from gate.model import ceilings
 from tests.harness import command, kinds, lines, playgate, virtual_call, write_scenario
 
@@ -273,7 +273,7 @@ def test_a_baseline_fails_a_slower_build(tmp_path, tolerance, failed):
     before = virtual_call(tmp_path, scenario("100ms")).run.dir
 
     def prepare(plan):
-        return with_baseline([plan], before.parent, tolerance)[0]
+        return BaselineRuns(before.parent, tolerance).apply(plan)
 
     assert kinds(virtual_call(tmp_path, scenario("500ms"), prepare=prepare).result, "fail") == failed
 

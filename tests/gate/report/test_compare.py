@@ -1,5 +1,7 @@
 """`playgate compare`. benchmarks/compare.py measures its error rates on whole calls."""
 
+import asyncio
+import contextlib
 import json
 from random import Random
 
@@ -13,6 +15,7 @@ from gate.report.intervals import median_interval, p95_interval, rate_interval
 from gate.report.measures import Tolerance
 from tests.gate.report.results import finding, take, turn
 from tests.gate.report.runs import cli, edit_header
+from tests.harness import line, talk, write_scenario
 
 TOLERANCE = Tolerance(200)
 
@@ -122,3 +125,24 @@ def test_the_command_compares_folders_and_changes_no_run(passing, copy, tmp_path
     assert cli("compare", passing, passing).exit_code == 3
     assert cli("compare", passing, tmp_path / "nowhere").exit_code == 2
     assert cli("compare", passing, passing, "--tolerance", "much").exit_code == 2
+
+
+def test_a_baseline_of_three_takes_finds_a_slow_tool_and_one_of_fewer_says_what_it_left(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("gate.jobs.place.reference_agent", lambda plan: contextlib.nullcontext(""))
+    monkeypatch.setattr(
+        "gate.jobs.place._call", lambda plan, url, writer, *_: asyncio.to_thread(talk, plan, writer)
+    )
+
+    def run(tool_time, out, *options):
+        agent = {"reference": {"greeting": False, "tool_time": tool_time}}
+        scenario = write_scenario(tmp_path, agent=agent, greeting="none", lines=[line(1), line(2)])
+        return cli("run", scenario, "--out", tmp_path / out, *options)
+
+    assert run("1s", "old", "--takes", 3).exit_code == 0
+    done = run("6s", "new", "--baseline", tmp_path / "old", "--takes", 3, "--junit", tmp_path / "junit.xml")
+    assert done.exit_code == 1 and "line 2 answer went from" in done.stderr
+    assert 'failures="1"' in (tmp_path / "junit.xml").read_text("utf-8")
+    done = run("6s", "new", "--baseline", tmp_path / "old")
+    assert done.exit_code == 0 and "only median voice-to-voice was checked" in done.stderr
