@@ -8,9 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from gate.config.limits import given_limits
 from gate.config.overrides import Overrides
-from gate.importers.audio import open_recording, save_recording
+from gate.importers.options import CheckOptions
 from gate.jobs.batch import place_calls, plan_calls
+from gate.jobs.check import Given, save_runs
 from gate.jobs.place import conclude
 from gate.jobs.progress import Progress
 from gate.jobs.replay import open_replayable, read_players, read_profiles, replay_command, save_replay
@@ -87,11 +89,28 @@ def replay(
         return conclude(saved, Progress(quiet=True))
 
 
-def check(audio: StrPath, *, channel: int | None = None, out: StrPath = folder.DEFAULT_OUT) -> Result:
-    """Look for audible faults in a recording, as `playgate check` does."""
-    channel = _whole("channel", channel)
-    recording = open_recording(_path("audio", audio), channel)
-    return conclude(save_recording(recording, channel, _path("out", out)), Progress(quiet=True))
+def check(
+    audio: StrPath,
+    *,
+    channel: int | None = None,
+    agent_channel: int | None = None,
+    caller: StrPath | None = None,
+    scenario: StrPath | None = None,
+    out: StrPath = folder.DEFAULT_OUT,
+) -> Result:
+    """Judge one recorded call, as `playgate check` does. `scenario` gives the limits."""
+    path, limits_from = _path("audio", audio), None if scenario is None else _path("scenario", scenario)
+    options = CheckOptions(
+        channel=_whole("channel", channel),
+        agent_channel=_whole("agent_channel", agent_channel),
+        caller=None if caller is None else _path("caller", caller),
+        limits=given_limits(limits_from, ()),
+        limit_arguments=("--scenario", str(limits_from)) if limits_from else (),
+    )
+    run, *more = save_runs(Given(path, str(path)), options, _path("out", out))
+    if more:
+        raise InputError(f"{path} holds {len(more) + 1} calls. Judge them with `playgate check`")
+    return conclude(run, Progress(quiet=True))
 
 
 def load(run: StrPath) -> Result:
