@@ -169,7 +169,8 @@ class LiveKit(RoomProtocol):
             yield from self._words(words)
         elif state == "listening" and before == "thinking":
             self._early_words = ""  # they will never be spoken
-        yield ev.Busy(state == "thinking")
+        # `speaking` comes ahead of its sound, and a filler's turn must not end in between.
+        yield ev.Busy(state in ("thinking", "speaking"))
 
     @property
     def _reply(self) -> str | None:

@@ -261,8 +261,10 @@ class LiveKitRoom(WebRtc):
             channel.on("message", received)
 
     def _packet(self, packet: Packet, at_s: float) -> None:
-        if self._tracks.get(packet.source) == self._voice:
+        if (track := self._tracks.get(packet.source)) == self._voice:
             self._hand_on(packet, at_s)
+        elif track:
+            self._hand_on(replace(packet, background=True), at_s)
 
 
 def _signalling_url(url: str) -> str:
