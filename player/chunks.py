@@ -53,6 +53,9 @@ class Reply:
     breaks: list[tuple[float, float]] = field(
         default_factory=list
     )  # its pauses of BREAK_MS or more, as heard
+    unclear_ms: float = 0.0  # how much of its voice did not stand clear of the background
+    stand_in: bool = False  # it has other sound in place of a voice
+    is_prompt: bool = False  # the agent said that it is an idle prompt, and so it answers no line
 
     def hear(self, from_ms: float, to_ms: float) -> None:
         """Note when the next span of its speech is heard."""

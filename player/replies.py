@@ -18,6 +18,8 @@ MAX_TEXT_CHARS = 20_000
 
 
 class Replies:
+    """The replies of one call, and what is known of the agent's tools and its latest speech."""
+
     def __init__(self, *, has_done: bool, quiet_ms: float, events_apart: bool = False) -> None:
         self.has_done = has_done
         self.quiet_ms = quiet_ms
@@ -29,6 +31,7 @@ class Replies:
         self.any_text = False
         self.busy = False  # the agent says that more is to come
         self.ever_idle = False  # it has also said when no more was
+        self.prompt_is_next = False  # the agent has said that its next reply is an idle prompt
         self.events_apart = events_apart
         self._by_id: dict[str | None, Reply] = {}
         self._last_tool = (-inf, -inf)  # start and end of the last one to finish
@@ -44,6 +47,7 @@ class Replies:
         return self._tail_quiet_ms < 1
 
     def cancel(self, now_ms: float, reply: Reply) -> None:
+        """Note that the agent took a reply back."""
         reply.cancelled_ms = min(reply.cancelled_ms, now_ms)
         if reply.last_speech_ms >= self.last_speech_ms:
             self._stopped_dead = False
@@ -58,10 +62,13 @@ class Replies:
         return max(self.quiet_ms, STALLED_QUIET_MS) if stalled else self.quiet_ms
 
     def caller_speaks(self, start_ms: float, end_ms: float) -> None:
-        self._line = (start_ms, end_ms)
+        """Note when the caller's next line sounds."""
+        self._line, self.prompt_is_next = (start_ms, end_ms), False
 
     def begin(self, now_ms: float, id: str | None, speaker: str | None = None) -> Reply:
+        """Open a new reply."""
         reply = Reply(id, now_ms, self.tool_events, speaker)
+        reply.is_prompt, self.prompt_is_next = self.prompt_is_next, False
         self.all.append(reply)
         self._by_id[id] = reply
         return reply
@@ -94,6 +101,9 @@ class Replies:
             reply.last_speech_ms = self.last_speech_ms = now_ms
             if reply.first_speech_ms == inf:
                 reply.first_speech_ms = now_ms
+                reply.stand_in = chunk.stand_in
+            if chunk.unclear:
+                reply.unclear_ms += chunk.duration_ms
             self._tail_quiet_ms = chunk.duration_ms - chunk.speech[-1][1]
         else:
             self._tail_quiet_ms += chunk.duration_ms
@@ -174,6 +184,7 @@ class Replies:
             reply.tool_events = self.tool_events
 
     def tool_started(self, now_ms: float, id: str, *, silent: bool) -> None:
+        """Note that a tool was called. No speech need follow a `silent` one."""
         self.open_tools.setdefault(id, now_ms)
         # A sentence that is all there, in words and in sound, does not trail: what follows the tool answers.
         latest = self.find(None)
@@ -186,6 +197,7 @@ class Replies:
         self._count_tool_event(now_ms, silent)
 
     def tool_ended(self, now_ms: float, id: str, *, silent: bool) -> None:
+        """Note that a tool has returned."""
         if id in self.open_tools:
             self._last_tool = (self.open_tools.pop(id), now_ms)
             self._count_tool_event(now_ms, silent)

@@ -12,11 +12,11 @@ import gate
 from gate.config.overrides import Overrides
 from gate.config.plan import make_plans
 from gate.events import Closed
+from gate.jobs.place import start_run
 from gate.judge.verdict import Judgement
 from gate.live.session import Session
 from gate.model.records import Ended, Stall
-from gate.store.folder import RunWriter, open_run
-from gate.store.timeline import header_for
+from gate.store.folder import open_run
 from pipeline import open_line
 
 ROOT = Path(gate.__file__).parent.parent
@@ -52,9 +52,7 @@ def virtual_call(
     """
     (plan,) = make_plans(write_scenario(folder, **scenario), Overrides(agent_url, **overrides))
     plan = prepare(plan) if prepare else plan
-    writer = RunWriter(
-        Path(folder) / "runs", header_for(plan.settings, plan.command), plan.line_audio, plan.secrets
-    )
+    writer = start_run(plan, Path(folder) / "runs")
     with contextlib.closing(writer):
         talk(plan, writer, agent, freeze, stop_ms)
     return Judgement(open_run(writer.dir))

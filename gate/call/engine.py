@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from math import inf, nextafter
 
 from gate import events as ev
+from gate.call.waiting import Waiting
 from gate.model.heard import HeardCall
+from gate.model.records import Received, Record
 from gate.model.settings import DAY_MS, Settings
 from gate.model.turns import Ending, Outcome, ReceivedEvent, Tool, Turn, turn_at
 from player import completion
@@ -19,12 +21,6 @@ from player.jitter import JitterBuffer
 from player.playback import Playback
 from player.replies import YIELD_MS, Replies
 from player.rules import Rule
-
-GREETING_WAIT_MS = 3000.0
-# With no greeting to wait for, the caller still leaves the agent a moment to set up.
-LEAD_IN_MS = 300.0
-# How long an agent must say nothing to have met `expect: silence`.
-SILENCE_WAIT_MS = 3000.0
 
 
 def make_player(settings: Settings) -> Playback:
@@ -49,7 +45,7 @@ class Call:
 
         With `endings`, each turn ends when a saved run says that it did, whatever the rule says today.
         """
-        self._endings = endings
+        self._endings = None if endings is None else list(endings)
         self.settings = settings
         self.signals = set(settings.signals)
         self.player = player or make_player(settings)
@@ -70,6 +66,8 @@ class Call:
         self.on_cleared: Callable[[Reply, float], None] = lambda reply, heard_ms: None
         self._interrupt_at = interrupt_at
         self.wake_ms = inf  # nothing is decided before this
+        self.due: tuple[float, Outcome] = (inf, "open")  # the turn's end, as last planned
+        self.not_before_ms = 0.0  # a live call that is being told its past cannot speak in it
         self._now_ms = 0.0
         self._flowing: Reply | None = None
         self._begin_turn(0, 0.0)
@@ -151,6 +149,25 @@ class Call:
         if replan:
             self._plan()
 
+    def take(self, record: Record) -> None:
+        """Take a record of the timeline. Most sorts of record mean nothing to the engine."""
+        if type(record) is Received:
+            if record.lost:
+                self.miss(record.events)
+            else:
+                self.receive(record.at_ms, record.arrived_ms, record.events)
+
+    @property
+    def endings_known(self) -> int:
+        """How many `endings` the call has been given."""
+        return len(self._endings or ())
+
+    def follow(self, ending: Ending) -> None:
+        """Add to the `endings` that the call was given."""
+        assert self._endings is not None
+        self._endings.append(ending)
+        self.wake_ms = min(self.wake_ms, ending.at_ms)
+
     def miss(self, events: Iterable[ev.Event]) -> None:
         """Learn what the shaper dropped. It will not be heard, but it tells the checks what was lost."""
         for event in events:
@@ -177,6 +194,9 @@ class Call:
             return False
         self.player.feed(now_ms, audio, reply)
         if not audio.speech:
+            if audio.sound and self.ready:
+                self.waiting.hear_sound(now_ms, audio)
+                return True
             # Quiet audio resets no timer. It may end a stall, or be what fills the prebuffer.
             if stalled or self._flowing is None:
                 return stalled or self.player.speech_until_ms > now_ms
@@ -249,6 +269,7 @@ class Call:
                 self.events.append(seen)
                 self.turns[-1].transferred = True
             case ev.CallerTurn() | ev.AgentError() | ev.CutOff() | ev.IdlePrompt() | ev.Malformed():
+                replies.prompt_is_next |= isinstance(event, ev.IdlePrompt)
                 self.events.append(seen)
                 return False
         return True
@@ -283,7 +304,9 @@ class Call:
         """End the turn if it is due by now; else note when to look again."""
         while self.end_ms == inf:
             turn = self.turns[-1]
-            due_ms, outcome = self._due(turn)
+            self.due = due_ms, outcome = self._due(turn)
+            if due_ms <= self._now_ms < self.not_before_ms:
+                due_ms, self._flowing = self.not_before_ms, None
             saved = None
             if self._endings is not None:
                 saved = self._endings[turn.number] if turn.number < len(self._endings) else Ending(inf)
@@ -302,6 +325,8 @@ class Call:
                 self.replies.open_tools.clear()
                 self.replies.busy = False
             cannot_go_on = saved.last if saved else self.closed or not self.ready or outcome == "endless"
+            # Where a voice cannot be told from its background, more lines would show nothing more.
+            cannot_go_on = cannot_go_on or (not saved and outcome == "timeout" and turn.is_unclear)
             if cannot_go_on or turn.number == len(self.settings.lines):
                 self._hang_up()
             else:
@@ -318,14 +343,19 @@ class Call:
         if asked.tool_owed:
             # What the last turn's tool brings in over this line answers that turn, and not this one.
             recent = [reply for reply in recent if not asked.start_ms < reply.began_ms < asked.voiced_to_ms]
-        turn.answers = completion.answers(recent, asked.start_ms, asked.voiced_to_ms)
+        answering = recent if not asked.line or asked.line.silent else [r for r in recent if not r.is_prompt]
+        turn.answers = completion.answers(answering, asked.start_ms, asked.voiced_to_ms)
+        if turn.backchannel_of:
+            asked.answers = turn.answers or asked.answers
+        asked.shows_tool = replies.last_tool_ms > asked.start_ms
         closed_ms = self.closed.at_ms if self.closed else inf
         conditions = self.conditions
         turn.met = completion.moments(conditions, turn.answers, replies, player, closed_ms)
-        heard_ms = player.speech_until_ms if player.wake_ms() == inf else inf
         if self.closed:
-            answered = bool(turn.answers) or (self._silence_ms(turn) is not None and not turn.cut_into)
-            return heard_ms, "completed" if answered else "closed"
+            has_result = not asked.awaits_result or asked.result_ms is not None or asked.is_longer_than_filler
+            is_optional = self.waiting.silence_ms() is not None and not turn.cut_into
+            heard_ms = player.speech_until_ms if player.wake_ms() == inf else inf
+            return heard_ms, "completed" if (turn.answers and has_result) or is_optional else "closed"
         if not self.ready:
             # Loading a page and its steps have time limits of their own.
             return DAY_MS if settings.media.played_by == "page" else settings.timeout_ms, "timeout"
@@ -336,36 +366,12 @@ class Call:
             if cut_in_ms < inf:
                 return max(cut_in_ms, turn.spoken_ms), "interrupted"
             self._flowing = None
-        elif (met_ms := max(turn.met.values())) < inf:
-            # The agent gets the same quiet window after a backchannel as after its own speech.
-            after_ms = turn.voiced_to_ms + replies.quiet_ms if turn.backchannel_of else 0.0
-            due_ms = max(met_ms, turn.spoken_ms, after_ms)
-            if due_ms < turn.spoken_ms + settings.limits.reply_ms:
-                return due_ms, "completed"
-
-        if (silence_ms := self._silence_ms(turn)) is not None and not turn.answers:
-            busy = replies.open_tools or any(
-                r.open and not r.first_chunk and r.id is not None for r in recent
-            )
-            if not busy:
-                return max(heard_ms, max(turn.spoken_ms, self._ready_ms) + silence_ms), "completed"
-        if turn.backchannel_of and not turn.answers:
-            # A backchannel that stopped the agent leaves nothing to wait for.
-            return max(heard_ms, turn.spoken_ms) + SILENCE_WAIT_MS, "completed"
-        timeout_ms = (
-            max(turn.spoken_ms, self._ready_ms, replies.last_speech_ms, heard_ms) + settings.timeout_ms
-        )
-        endless_ms = turn.spoken_ms + max(settings.limits.reply_ms, settings.timeout_ms + self._ready_ms)
-        return (timeout_ms, "timeout") if timeout_ms <= endless_ms else (endless_ms, "endless")
-
-    def _silence_ms(self, turn: Turn) -> float | None:
-        """How long to wait for speech that need not come. None if it must."""
-        if turn.transferred:
-            return SILENCE_WAIT_MS
-        if turn.line is None:
-            waits = {"optional": GREETING_WAIT_MS, "forbidden": GREETING_WAIT_MS, "none": LEAD_IN_MS}
-            return waits.get(self.settings.greeting)
-        return (turn.line.quiet_ms or SILENCE_WAIT_MS) if turn.line.expect_silence else None
+            if turn.answers:
+                return max(self._now_ms, turn.spoken_ms) + settings.timeout_ms, "timeout"  # until it plays
+        due = self.waiting.due(self._now_ms, self._ready_ms, recent)
+        if self.waiting.may_shorten:
+            self._flowing = None
+        return due
 
     def _cut_in_ms(self, turn: Turn) -> float | None:
         """When the next line interrupts: infinity until speech is heard, None if it waits its turn."""
@@ -378,7 +384,7 @@ class Call:
 
     def _begin_turn(self, number: int, now_ms: float) -> None:
         if number == 0:
-            self.turns.append(Turn(0, None, 0.0, 0.0, -inf, 0.0, 0))
+            self._add_turn(Turn(0, None, 0.0, 0.0, -inf, 0.0, 0))
             return
         line, before, replies = self.settings.lines[number - 1], self.turns[-1], self.replies
         unheard = self.player.unheard_speech(now_ms)
@@ -402,7 +408,12 @@ class Call:
             turn.backchannel_of = before.backchannel_of or before
         else:
             replies.caller_speaks(turn.start_ms, turn.voiced_to_ms)
+        self._add_turn(turn)
+
+    def _add_turn(self, turn: Turn) -> None:
+        following = next(iter(self.settings.lines[turn.number : turn.number + 1]), None)
         self.turns.append(turn)
+        self.waiting = Waiting(self.settings, turn, following, self.replies, self.player)
         self._flowing = None
         self._set_quiet(turn)
 

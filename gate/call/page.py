@@ -8,7 +8,7 @@ from math import inf
 from gate import events as ev
 from gate.call.engine import Call
 from gate.model.page import PER_MS, SETTLED_MS, SOUND_ONLY, speech_ms
-from gate.model.records import Tapped
+from gate.model.records import Record, Tapped
 from gate.model.settings import DAY_MS, Settings
 from gate.model.turns import Ending
 from player.chunks import Chunk, Reply
@@ -101,8 +101,14 @@ class PageCall(Call):
         self.page = PagePlayer(by_sound=self.by_sound)
         super().__init__(settings, self.page, endings=endings)
 
-    def hear(self, tapped: Tapped) -> None:
-        """Take the next piece of what the page played."""
+    def take(self, record: Record) -> None:
+        """Take a record of the timeline, which may be the next piece of what the page played."""
+        if isinstance(record, Tapped):
+            self._hear(record)
+        else:
+            super().take(record)
+
+    def _hear(self, tapped: Tapped) -> None:
         self.advance(tapped.at_ms)
         if self.end_ms < inf:
             return

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from gate.model.settings import Media
 from gate.model.turns import Turn
 from player.chunks import Chunk, Played
-from player.codecs import Samples, resample
+from player.codecs import Samples, resample, to_samples
 from player.device import NullDevice
 
 
@@ -25,7 +27,10 @@ def agent_track(
 
 
 class CallerTrack:
-    """The lines, each where the call released it, `late_ms` later. `turns` may still be growing."""
+    """The lines, each where the call released it, `late_ms` later, over a `background` in a loop.
+
+    `turns` may still be growing.
+    """
 
     def __init__(
         self,
@@ -33,9 +38,12 @@ class CallerTrack:
         line_audio: Callable[[int], tuple[Samples, int]],
         rate: int,
         late_ms: float = 0.0,
+        background: tuple[Samples, int] | None = None,
     ) -> None:
         self.rate = rate
         self._turns = turns
+        self._background = resample(*background, rate) if background else None
+        self._pulled = 0
         self._late_ms = late_ms
         self._placed: list[Played] = []
         self._device = NullDevice(self._placed, lambda p: resample(*line_audio(p.chunk.offset), rate), rate)
@@ -47,4 +55,9 @@ class CallerTrack:
             self._placed.append(
                 Played(Chunk(end_ms - start_ms, offset=turn.number), None, 0, start_ms, end_ms)
             )
-        return self._device.pull(until_ms)
+        samples = self._device.pull(until_ms)
+        if self._background is None:
+            return samples
+        places = np.arange(self._pulled, self._pulled + len(samples))
+        self._pulled += len(samples)
+        return to_samples(self._background.take(places, mode="wrap").astype(np.float32) + samples)

@@ -1,10 +1,32 @@
 """The checks, one concern a file. Each takes a `HeardCall` and yields faults, or what it could not check."""
 
-from gate.checks import connection, expectations, gaps, interruptions, latency, overlaps, turns
+from gate.checks import (
+    connection,
+    dead_air,
+    endings,
+    expectations,
+    gaps,
+    interruptions,
+    latency,
+    overlaps,
+    turns,
+    voice,
+)
 from gate.model.findings import Fault, Found, faults_in
 from gate.model.heard import HeardCall
 
-_TIMING_CHECKS = (gaps, overlaps, turns, interruptions, expectations, latency, connection)
+_TIMING_CHECKS = (
+    gaps,
+    overlaps,
+    turns,
+    interruptions,
+    expectations,
+    latency,
+    dead_air,
+    connection,
+    endings,
+    voice,
+)
 
 
 def check_timing(call: HeardCall) -> list[Found]:

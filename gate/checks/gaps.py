@@ -44,6 +44,7 @@ REFILL = Cause(
 def check(call: HeardCall) -> Iterator[Fault]:
     """Turn each gap that the caller heard into a fault."""
     broken = {gap.reply for gap in call.gaps if gap.kind == "underrun"}
+    limits_pauses = call.settings.limits.pause_ms is not None or "pause" in call.settings.limits.allowed
     for gap in call.gaps:
         if gap.kind == "concealment":
             continue
@@ -55,6 +56,8 @@ def check(call: HeardCall) -> Iterator[Fault]:
             # A starved reply runs dry wherever its buffer gives out. That this fell in a pause is luck.
             broken.add(gap.reply)
             yield STARVED.at(*where, pace=pace)
+        elif "done" not in call.signals and not limits_pauses:
+            continue  # the reply may have been over, so this is `dead_air` if it is long
         elif gap.duration_ms <= (limit_ms := _pause_limit_ms(call, turn)):
             yield PAUSE.at(*where)
         elif gap.waited_ms <= limit_ms:

@@ -6,10 +6,11 @@ from itertools import combinations
 from math import inf
 from statistics import median
 
-from gate.model.findings import Cause, Fault
+from gate.model.findings import Cause, Fault, Found, Unchecked
 from gate.model.heard import HeardCall
 from gate.model.turns import Turn
 from player.chunks import Played
+from player.completion import answer_stretches
 
 _NOTABLE_HOLD_MS = 200.0
 _GROWTH_MS = 400.0
@@ -62,17 +63,24 @@ GROWTH = Cause(
 
 def voice_to_voice_ms(turn: Turn) -> float | None:
     """From the line's last voiced sample to the first speech heard in reply."""
-    return _wait_ms(turn, min((reply.first_heard_ms for reply in turn.answers), default=inf))
+    return _wait_ms(turn, spoken[0][0]) if (spoken := turn.stretches) else None
 
 
 def answer_ms(turn: Turn) -> float | None:
     """To the first speech after the turn's last tool, so that a filler cannot hide a slow tool."""
-    after_tools = (reply.first_heard_ms for reply in turn.answers if reply.tool_events == turn.tool_events)
-    return _wait_ms(turn, min(after_tools, default=inf))
+    return _wait_ms(turn, answer_heard_ms(turn))
+
+
+def answer_heard_ms(turn: Turn) -> float:
+    """Return when the answer itself was first heard, after any filler. Infinity if it was not."""
+    if turn.awaits_result:
+        return turn.result_ms or inf
+    after_tools = [reply for reply in turn.answers if reply.tool_events == turn.tool_events]
+    return spoken[0][0] if (spoken := answer_stretches(after_tools, turn.voiced_to_ms)) else inf
 
 
 def _wait_ms(turn: Turn, heard_ms: float) -> float | None:
-    if turn.line is None or turn.backchannel_of or heard_ms == inf:
+    if turn.line is None or turn.line.silent or turn.backchannel_of or heard_ms == inf or turn.is_unclear:
         return None
     return max(0.0, heard_ms - turn.voiced_to_ms)
 
@@ -87,7 +95,7 @@ def median_wait_ms(call: HeardCall) -> float | None:
     return median(wait_ms for _, wait_ms in measured) if (measured := waits(call)) else None
 
 
-def check(call: HeardCall) -> Iterator[Fault]:
+def check(call: HeardCall) -> Iterator[Found]:
     """Hold each wait to the scenario's limits."""
     limits, measured = call.settings.limits, waits(call)
     for turn, first_ms in measured:
@@ -120,6 +128,21 @@ def check(call: HeardCall) -> Iterator[Fault]:
                 tolerance_ms=baseline.tolerance_ms,
             )
     yield from _growth([(turn, wait_ms) for turn, wait_ms in measured if wait_ms > 0])
+    yield from _untimed_answers(call, [turn for turn, _ in measured])
+
+
+def _untimed_answers(call: HeardCall, turns: list[Turn]) -> Iterator[Unchecked]:
+    for turn in turns:
+        if turn.awaits_result and turn.result_ms is None and turn.outcome != "timeout":
+            why = f"the reply to line {turn.number} has no pause that parts a filler from an answer"
+            yield Unchecked("tool" if call.settings.limits.answer_ms is None else "limits.answer", why)
+    undeclared = turns and not any(line.tool for line in call.settings.lines)
+    if call.settings.limits.answer_ms is not None and "tools" not in call.signals and undeclared:
+        yield Unchecked(
+            "limits.answer",
+            "this connection does not show tools, so a filler counts as the answer. Put `tool: true` on each line "
+            "that needs one",
+        )
 
 
 def chunk_heard_at(call: HeardCall, heard_ms: float) -> Played | None:

@@ -9,11 +9,15 @@ from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
 from gate.model.turns import Turn
 from gate.model.wording import counted
-from player.chunks import Played
-from player.completion import CONDITIONS
+from player.chunks import Played, stretches
+from player.completion import CONDITIONS, MURMUR_MS
 
 # Speech that begins this soon into the first line cannot be a reaction to it.
 _LATE_GREETING_MS = 800.0
+# Two who start within this of each other, after a silence, could not have heard one another.
+_COLLISION_MS, _COLLISION_SILENCE_MS = 500.0, 1000.0
+# Murmurs closer together than this are speech with pauses in it.
+_MURMUR_SPACING_MS = 1500.0
 
 _HEARD_OVER = "the agent was heard over line {line} for {duration} from {at} ({chunks_in_words})"
 _TOO_EAGER = "The agent probably took a pause in the line for its end. "
@@ -55,7 +59,16 @@ STILL_ANSWERING = Cause(
     "overlap",
     "still_answering",
     _HEARD_OVER,
-    "The agent fell silent and then went on answering line {before}. Close that gap, or give it a longer `quiet`.",
+    "The agent fell silent and then went on answering line {before}. If it was waiting for a tool, put `tool: true` "
+    "on that line, or else give the line a longer `quiet`.",
+)
+COLLISION = Cause(
+    "overlap",
+    "collision",
+    "the agent began to speak at {at}, just as line {line} did, and stopped after {duration}",
+    "Both broke a silence at once, as happens with an idle prompt. If it was still answering line {before}, put "
+    "`tool: true` on that line.",
+    "warn",
 )
 SHUFFLED = Cause(
     "overlap",
@@ -69,13 +82,23 @@ def check(call: HeardCall) -> Iterator[Fault]:
     """Find each line that the agent was heard over, and replies that were mixed up."""
     counted_already: set[int] = set()
     for turn in call.turns[1:]:
-        if not turn.backchannel_of and (heard := list(_heard_over(call, turn))):
-            counted_already.update(id(played) for played, _, _ in heard)
-            start_ms, end_ms = heard[0][1], heard[-1][2]
-            chunks = len({id(played) for played, _, _ in heard})
-            facts = {"completion": ",".join(call.settings.completion), "before": turn.number - 1}
-            fault = _cause(call, turn, heard[0][0]).at(start_ms, end_ms - start_ms, turn.number, **facts)
-            yield of_chunks(fault, chunks)
+        if (
+            turn.backchannel_of
+            or (turn.line and turn.line.silent)
+            or not (heard := list(_heard_over(call, turn)))
+        ):
+            continue
+        start_ms, end_ms = heard[0][1], heard[-1][2]
+        replies = [reply for reply in call.replies if reply.last_heard_ms > start_ms - 2 * _MURMUR_SPACING_MS]
+        spoken = stretches(replies)
+        over = [(from_ms, to_ms) for from_ms, to_ms in spoken if from_ms < end_ms and to_ms > start_ms]
+        if _are_murmurs(turn, over):
+            continue
+        counted_already.update(id(played) for played, _, _ in heard)
+        cause = COLLISION if _is_collision(call, turn, spoken, over) else _cause(call, turn, heard[0][0])
+        facts = {"completion": ",".join(call.settings.completion), "before": turn.number - 1}
+        fault = cause.at(start_ms, end_ms - start_ms, turn.number, **facts)
+        yield of_chunks(fault, len({id(played) for played, _, _ in heard}))
     yield from _interleaved(call, counted_already)
 
 
@@ -94,6 +117,28 @@ def _heard_over(call: HeardCall, turn: Turn) -> Iterator[tuple[Played, float, fl
             for start_ms, end_ms in entry.speech():
                 if start_ms < until_ms and end_ms > from_ms:
                     yield entry, max(start_ms, from_ms), min(end_ms, until_ms)
+
+
+def _are_murmurs(turn: Turn, over: list[tuple[float, float]]) -> bool:
+    """Whether all that was heard over the line is a short "mm" now and then."""
+    if not over or over[0][0] < turn.voiced_from_ms or turn.cut_into:
+        return False
+    are_apart = all(later[0] - earlier[1] >= _MURMUR_SPACING_MS for earlier, later in pairwise(over))
+    return are_apart and all(to_ms - from_ms <= MURMUR_MS for from_ms, to_ms in over)
+
+
+def _is_collision(
+    call: HeardCall, turn: Turn, spoken: list[tuple[float, float]], over: list[tuple[float, float]]
+) -> bool:
+    """Whether the agent had finished, broke the silence as the caller did, and then gave way in time."""
+    before = call.turns[turn.number - 1]
+    if len(over) != 1 or before.outcome != "completed" or len(call.settings.completion) < len(CONDITIONS):
+        return False
+    (from_ms, to_ms), limit_ms = over[0], call.settings.limits.stop_ms
+    was_silent = all(end_ms <= from_ms - _COLLISION_SILENCE_MS for _, end_ms in spoken if end_ms < from_ms)
+    had_spoken = any(reply.first_heard_ms < from_ms for reply in before.answers)
+    together = turn.start_ms - _COLLISION_MS <= from_ms <= turn.voiced_from_ms + _COLLISION_MS
+    return had_spoken and was_silent and together and to_ms <= max(from_ms, turn.voiced_from_ms) + limit_ms
 
 
 def _cause(call: HeardCall, turn: Turn, first: Played) -> Cause:

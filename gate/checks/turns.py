@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from math import inf
 
 from gate.checks.warm_up import in_warm_up
-from gate.events import CallerTurn
+from gate.events import CallerTurn, IdlePrompt
 from gate.model.findings import Cause, Fault, Found, Unchecked
 from gate.model.heard import HeardCall
 from gate.model.turns import ReceivedEvent, Turn
@@ -74,6 +74,19 @@ UNFINISHED = Cause(
     "A client that waits for that signal would wait for ever. Have the agent or its relay send it, or leave the "
     "condition out of `completion`.",
 )
+ONLY_FILLER = Cause(
+    "incomplete",
+    "only_filler",
+    "{reply} ended after its filler, at {at}: no answer followed",
+    "The line has `tool: true`, so an answer must follow a pause. Look in the agent's log for a tool that hung, "
+    "or that ended with no new response asked for.",
+)
+LEFT_ON_HOLD = Cause(
+    "incomplete",
+    "left_on_hold",
+    "after {reply}, the caller heard only music, typing or ringing for {duration} from {at}",
+    "A tool or a transfer never finished. If the wait is meant to be this long, raise `timeout`.",
+)
 UNFINISHED_GREETING = Cause(
     "incomplete",
     "unfinished_greeting",
@@ -135,8 +148,9 @@ def acknowledgements(call: HeardCall) -> list[list[ReceivedEvent]] | None:
             if event.id is None or event.id not in known or (not event.text and known[event.id] is not turn):
                 known[event.id] = turn
                 firsts.append(seen)
-    spoke = any(turn.answers for turn in call.turns[1:])
-    if "caller_turn" not in call.signals or (not firsts and spoke):
+    spoke = any(turn.answers for turn in call.turns if needs_turn(turn))
+    prompted = any(isinstance(seen.event, IdlePrompt) for seen in call.events)
+    if "caller_turn" not in call.signals or (not firsts and spoke and not prompted):
         return None
     starts_ms = [turn.voiced_from_ms for turn in call.turns]
     by_turn: list[list[ReceivedEvent]] = [[] for _ in starts_ms]
@@ -155,7 +169,7 @@ def needs_turn(turn: Turn) -> bool:
     """Tell whether the agent must take this line as a turn."""
     if turn.transferred and not turn.answers:
         return False
-    return turn.line is not None and not turn.line.backchannel and not turn.line.expect_silence
+    return (line := turn.line) is not None and not (line.backchannel or line.expect_silence or line.silent)
 
 
 def taken(call: HeardCall, turn: Turn, acks: list[list[ReceivedEvent]] | None) -> bool:
@@ -166,7 +180,8 @@ def taken(call: HeardCall, turn: Turn, acks: list[list[ReceivedEvent]] | None) -
 def _replied(call: HeardCall, turn: Turn) -> bool:
     """Whether speech followed the line, even if it was cancelled later."""
     return bool(turn.answers) or any(
-        turn.voiced_to_ms < reply.first_speech_ms <= turn.end_ms for reply in call.replies[turn.first_reply :]
+        turn.voiced_to_ms < reply.first_speech_ms <= turn.end_ms and not reply.is_prompt
+        for reply in call.replies[turn.first_reply :]
     )
 
 
@@ -199,7 +214,11 @@ def check(call: HeardCall) -> Iterator[Found]:
 
 
 def _unfinished(call: HeardCall, turn: Turn) -> Fault | None:
-    if turn.outcome in ("completed", "interrupted") or maybe_answered(call, turn):
+    # Sound that stood in for a voice may have ended the turn, before the agent turned out to have one.
+    is_over = turn.outcome == "interrupted" or (
+        turn.outcome == "completed" and (turn.answers or not _is_owed(call, turn))
+    )
+    if is_over or maybe_answered(call, turn):
         return None
     since_ms = max(0.0, turn.voiced_to_ms, *(reply.last_heard_ms for reply in turn.answers))
     facts: dict[str, object] = {"waited_ms": call.settings.timeout_ms}
@@ -207,6 +226,10 @@ def _unfinished(call: HeardCall, turn: Turn) -> Fault | None:
         cause, since_ms = ENDLESS, turn.spoken_ms
     elif turn.open_tools and turn.outcome == "timeout":
         cause, facts["tool"] = HUNG_TOOL, turn.open_tools[0]
+    elif turn.answers and ("answer" in turn.unmet or turn.outcome == "closed"):
+        cause = ONLY_FILLER
+    elif turn.answers and not turn.unmet:
+        cause = LEFT_ON_HOLD
     elif turn.answers:
         after_tools = turn.answers[-1].tool_events == turn.tool_events
         lacking = "came" if after_tools else "followed its last tool call"
@@ -222,10 +245,15 @@ def _unfinished(call: HeardCall, turn: Turn) -> Fault | None:
     else:
         cause = _why_unanswered(call, turn)
         facts["wanted"] = f"answer to line {turn.number}" if turn.number else "greeting"
-        facts["when"] = (
-            f"within {span(call.settings.timeout_ms)}" if turn.outcome == "timeout" else "before the hang-up"
-        )
+        waited_ms = min(call.settings.timeout_ms, turn.end_ms - since_ms)
+        facts["when"] = "before the hang-up" if turn.outcome == "closed" else f"within {span(waited_ms)}"
     return cause.at(since_ms, max(0.0, turn.end_ms - since_ms), turn.number, **facts)
+
+
+def _is_owed(call: HeardCall, turn: Turn) -> bool:
+    """Whether the agent had to speak in this turn. A human caller's line may need no answer."""
+    must_greet = turn.line is None and call.settings.greeting in ("required", "request")
+    return call.media.played_by != "unknown" and (must_greet or needs_turn(turn))
 
 
 def _why_unanswered(call: HeardCall, turn: Turn) -> Cause:
@@ -258,7 +286,8 @@ def _extra_turns(turn: Turn, acks: list[ReceivedEvent]) -> Iterator[Fault]:
         reply.first_speech_ms for reply in turn.answers if reply.first_speech_ms > turn.voiced_to_ms
     ]:
         own_until_ms = min(own_until_ms, *answers)
-    own = [seen for seen in acks if turn.line and (seen is acks[0] or seen.arrived_ms <= own_until_ms)]
+    is_spoken = turn.line and not turn.line.silent
+    own = [seen for seen in acks if is_spoken and (seen is acks[0] or seen.arrived_ms <= own_until_ms)]
     if len(own) > 1:
         yield SPLIT.at(
             turn.voiced_from_ms, turn.voiced_to_ms - turn.voiced_from_ms, turn.number, turns=len(own)

@@ -12,11 +12,13 @@ from gate.model import settings
 from gate.model.errors import InputError
 from gate.model.redaction import Secrets
 from gate.model.wire import MAX_RATE
-from gate.model.wording import counted
+from gate.model.wording import counted, span
 from gate.sound.files import AudioFile
-from player.codecs import Samples, resample
-from player.speech import voiced_span
+from player.codecs import Samples, resample, to_samples
+from player.speech import ALWAYS_QUIET_DBFS, BELOW_LOUD_DB, frame_levels, voiced_span
 
+_BACKGROUND_MS = 120_000  # of a longer file, the start is looped
+_USUAL_VOICE_DBFS = -23  # for a script in which nothing is said
 MAX_LINE_MS = 600_000
 DTMF_SPACING_MS = 200.0
 # Where a backchannel falls in the agent's speech, unless it says otherwise.
@@ -43,8 +45,12 @@ def _folded(name: str) -> str:
 def prepare_line(
     line: scenario.Line, voice: str | None, reader: YamlReader, place: Place, secrets: Secrets
 ) -> tuple[settings.Line, tuple[Samples, int]]:
+    """Return what the judge must know of a line, and its samples with their rate."""
+    _check_keys(line, reader, place)
     keys = re.sub(r"[\s-]", "", line.dtmf or "")
-    if line.dtmf is not None:
+    if line.silence is not None:
+        samples, rate, voiced = np.zeros(round(line.silence * 8), np.int16), 8000, (0.0, 0.0)
+    elif line.dtmf is not None:
         if not re.fullmatch(r"[0-9*#]{1,64}", keys) or line.audio:
             raise reader.error((*place, "dtmf"), "give the keys 0 to 9, * and #, in quotes, and no `audio`")
         length_ms = len(keys) * DTMF_SPACING_MS
@@ -55,17 +61,14 @@ def prepare_line(
         )
     else:
         samples, rate = _audio(line, line.voice or voice, reader, place)
-        if (span := voiced_span(samples, rate)) is None:
+        if (found := voiced_span(samples, rate)) is None:
             raise reader.error((*place, "audio"), "there is no speech in it. Record the line again")
-        voiced = span
-    expect = scenario.Expect(silence=True) if line.expect == "silence" else line.expect or scenario.Expect()
-    assert isinstance(expect, scenario.Expect)
-    if sum(map(bool, (expect.speaker, expect.silence, line.backchannel))) > 1:
-        raise reader.error((*place, "expect"), "`speaker`, `silence` and `backchannel` exclude one another")
+        voiced = found
+    expect = _expectation(line)
     interrupt_ms = BACKCHANNEL_AFTER_MS if line.backchannel and line.interrupt is None else line.interrupt
     label = line.say or (counted(len(keys), "key") if keys else Path(line.audio or "").name)
     prepared = settings.Line(
-        text=secrets.blank(label),
+        text=secrets.blank(label) if line.silence is None else f"(silent for {span(line.silence)})",
         duration_ms=len(samples) * 1000 / rate,
         voiced_from_ms=voiced[0],
         voiced_to_ms=voiced[1],
@@ -74,8 +77,64 @@ def prepare_line(
         backchannel=line.backchannel,
         expect_speaker=expect.speaker and secrets.blank(expect.speaker),
         expect_silence=expect.silence,
+        wait_ms=float(line.wait or 0),
+        tool=line.tool,
+        expect_speech_ms=None if expect.speech is None else float(expect.speech),
+        silent=line.silence is not None,
+        expect_prompt=line.expect == "prompt",
     )
     return prepared, (samples, rate)
+
+
+def _expectation(line: scenario.Line) -> scenario.Expect:
+    return (
+        line.expect
+        if isinstance(line.expect, scenario.Expect)
+        else scenario.Expect(silence=line.expect == "silence")
+    )
+
+
+def _check_keys(line: scenario.Line, reader: YamlReader, place: Place) -> None:
+    """Refuse keys that contradict one another."""
+    expect = _expectation(line)
+    cuts_in = line.interrupt is not None or line.backchannel
+    says_something = line.audio or line.say or line.dtmf is not None
+    problems = (
+        (
+            sum(map(bool, (expect.speaker, expect.silence, line.backchannel))) > 1,
+            "expect",
+            "`speaker`, `silence` and `backchannel` exclude one another",
+        ),
+        (
+            (expect.speech or line.tool) and (expect.silence or line.backchannel),
+            "tool" if line.tool else "expect",
+            "this asks for an answer, and a backchannel or `expect: silence` has none",
+        ),
+        (
+            line.wait is not None and cuts_in,
+            "wait",
+            "a line either waits for the agent or interrupts it. Drop `wait`, or `interrupt` and `backchannel`",
+        ),
+        (
+            line.expect == "prompt" and line.silence is None,
+            "expect",
+            "`prompt` is for a caller who says nothing. Put it on a line such as `silence: 8s`",
+        ),
+        (
+            line.silence is not None and (says_something or cuts_in or line.tool or expect.speech),
+            "silence",
+            "this is a line of its own, with at most `expect: prompt` or `expect: silence`. To pause before a "
+            "line, use `wait`",
+        ),
+        (
+            line.silence is not None and not 1 <= line.silence <= MAX_LINE_MS,
+            "silence",
+            f"give a duration above zero and up to {MAX_LINE_MS // 60_000}min",
+        ),
+    )
+    for is_wrong, key, problem in problems:
+        if is_wrong:
+            raise reader.error((*place, key), problem)
 
 
 def _audio(line: scenario.Line, voice: str | None, reader: YamlReader, place: Place) -> tuple[Samples, int]:
@@ -86,15 +145,38 @@ def _audio(line: scenario.Line, voice: str | None, reader: YamlReader, place: Pl
             from gate.config.synthesis import synthesise
 
             return synthesise(line.say or "", voice, reader.path.parent)
-        file = AudioFile(find_file(reader.path.parent, line.audio))
-        blocks, length = [], 0
-        for block in file.blocks():
-            blocks.append(block)
-            if (length := length + len(block)) * 1000 / file.rate > MAX_LINE_MS:
-                raise InputError(
-                    f"{file.path} is over {MAX_LINE_MS // 60_000} minutes long. Cut it into lines"
-                )
+        samples, rate = _read(find_file(reader.path.parent, line.audio), MAX_LINE_MS)
+        if len(samples) * 1000 / rate > MAX_LINE_MS:
+            raise InputError(f"{line.audio} is over {MAX_LINE_MS // 60_000} minutes long. Cut it into lines")
     except (InputError, OSError, ValueError) as error:
         raise reader.error((*place, "audio" if line.audio else "say"), str(error)) from None
+    return samples, rate
+
+
+def _read(path: Path, enough_ms: float) -> tuple[Samples, int]:
+    """Read a file, and stop once it has proved longer than `enough_ms`."""
+    file, blocks, length = AudioFile(path), [], 0
+    for block in file.blocks():
+        blocks.append(block)
+        if (length := length + len(block)) * 1000 / file.rate > enough_ms:
+            break
     rate = file.rate if file.rate <= MAX_RATE else 48_000
     return resample(np.concatenate(blocks), file.rate, rate), rate
+
+
+def prepare_background(
+    caller: scenario.Caller, lines: list[tuple[Samples, int]], reader: YamlReader
+) -> tuple[Samples, int]:
+    """Read the caller's background, and set its level `snr` below the voiced frames of the lines."""
+    place = ("caller", "background")
+    try:
+        samples, rate = _read(find_file(reader.path.parent, caller.background), _BACKGROUND_MS)
+    except (InputError, OSError, ValueError) as error:
+        raise reader.error(place, str(error)) from None
+    wave = samples - samples.mean()
+    if (strength := wave.std() / 32768) == 0:
+        raise reader.error(place, f"{caller.background} is silent. Give a recording of the place")
+    levels_db = np.array([level for line, hz in lines for level in frame_levels(line, hz // 100)] or [-200.0])
+    voiced_db = levels_db[levels_db > max(levels_db.max() - BELOW_LOUD_DB, ALWAYS_QUIET_DBFS)]
+    voice = np.sqrt(np.mean(10 ** (voiced_db / 10))) if len(voiced_db) else 10 ** (_USUAL_VOICE_DBFS / 20)
+    return to_samples(wave * voice / strength / 10 ** (caller.snr / 20)), rate

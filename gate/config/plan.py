@@ -12,7 +12,7 @@ import msgspec
 
 from gate.config import page as browser
 from gate.config import scenario as file
-from gate.config.caller_lines import find_file, prepare_line
+from gate.config.caller_lines import find_file, prepare_background, prepare_line
 from gate.config.limits import read_limits
 from gate.config.overrides import Overrides
 from gate.config.yaml_reader import Place, YamlReader
@@ -46,6 +46,7 @@ class Plan:
     line_audio: list[tuple[Samples, int]] = field(repr=False)
     secrets: Secrets = field(repr=False)
     ca_file: str | None = None
+    background: tuple[Samples, int] | None = field(default=None, repr=False)
 
     @property
     def command(self) -> str:
@@ -143,20 +144,24 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
         greeting=scenario.greeting,
         timeout_ms=float(scenario.timeout),
         speech_level_dbfs=None if scenario.speech_level is None else float(scenario.speech_level),
+        labels="net" if scenario.speech_level is None else "level",
+        tool_delays_ms={name: float(tool.delay) for name, tool in scenario.tools.items()},
         silent_tools=[name for name, tool in scenario.tools.items() if tool.silent],
         lines=[line for line, _ in lines],
         limits=limits,
         echo=Echo(float(echo.level), float(echo.delay)) if echo else None,
+        caller_snr_db=float(scenario.caller.snr) if scenario.caller else None,
         expected_build=build and secrets.blank(build.strip()),
     )
     if scenario.client and page:
         settings = browser.as_page_call(settings, page, scenario.client)
     audio, ca_file = [sound for _, sound in lines], planner.ca_file(agent.ca_file)
+    background = prepare_background(scenario.caller, audio, reader) if scenario.caller else None
     plans = []
     for spec, profile in profiles:
         own = replace(overrides, profiles=(spec,) if overrides.profiles or len(profiles) > 1 else ())
         shown = secrets.blank(profile.name)
-        plan = Plan(path, settings, profile, own, scenario, url, audio, secrets, ca_file)
+        plan = Plan(path, settings, profile, own, scenario, url, audio, secrets, ca_file, background)
         plans.append(plan.changed(profile=shown, link=profile.to_dict() | {"name": shown}))
     return plans
 

@@ -77,12 +77,15 @@ class Tool(_Section):
 
 
 class Expect(_Section):
+    """What must follow a line."""
+
     speaker: Annotated[str | None, _doc("Who must answer, as the reply's metadata names them")] = None
     silence: Annotated[bool, _doc("The agent must not answer")] = False
+    speech: Annotated[Duration | None, _doc("The reply must have at least this much voice")] = None
 
 
 class Line(_Section):
-    """What the caller says: a recording, a text to synthesise, or keys to press."""
+    """What the caller says: a recording, a text to synthesise, keys to press, or nothing."""
 
     audio: Annotated[str | None, _doc("An audio file, relative to the scenario")] = None
     say: Annotated[str | None, _doc("Text to synthesise; beside `audio`, a label")] = None
@@ -91,7 +94,19 @@ class Line(_Section):
     quiet: Annotated[Duration | None, _doc("The quiet window for the reply to this line")] = None
     interrupt: Annotated[Duration | None, _doc("Start this long after the agent is first heard")] = None
     backchannel: Annotated[bool, _doc("It must not stop the agent, and needs no turn")] = False
-    expect: Expect | Literal["silence"] | None = None
+    expect: Expect | Literal["silence", "prompt"] | None = None
+    wait: Annotated[Duration | None, _doc("Start no sooner than this after the agent's last word")] = None
+    tool: Annotated[bool, _doc("A filler comes first, and the answer is what follows it")] = False
+    silence: Annotated[Duration | None, _doc("Say nothing for this long")] = None
+
+
+class Caller(_Section):
+    """What the caller's microphone picks up besides the lines."""
+
+    background: Annotated[str, _doc("An audio file that plays through the whole call, in a loop")]
+    snr: Annotated[Decibels, _doc("How far the lines stand above it")] = field(
+        default_factory=lambda: Decibels(15)
+    )
 
 
 class Echo(_Section):
@@ -141,7 +156,9 @@ class Scenario(_Section):
     speech_level: Annotated[Decibels | None, _doc("Audio above this many dBFS is speech")] = None
     voice: Annotated[str | None, _doc("For `say`: a Piper voice's name, folder or .onnx file")] = None
     echo: Echo | bool = False
+    caller: Caller | None = None
     tools: dict[str, Tool] = {}
     limits: Annotated[
-        dict[str, str], _doc("voice_to_voice, answer, stop, pause and reply as durations; KIND: N allows N")
+        dict[str, str],
+        _doc("voice_to_voice, answer, stop, pause, dead_air and reply as durations; KIND: N allows N"),
     ] = {}

@@ -21,7 +21,7 @@ def scenario_schema() -> dict[str, Any]:
     schema = msgspec.json.schema(Scenario, schema_hook=lambda kind: _DURATION if kind is Duration else _LEVEL)
     count = {"type": "integer", "minimum": 0}
     limits: dict[str, Any] = dict.fromkeys(KINDS, count) | dict.fromkeys(TIME_LIMITS, _DURATION)
-    limits["pause"] = {"anyOf": [_DURATION, count]}
+    limits["pause"] = limits["dead_air"] = {"anyOf": [_DURATION, count]}
     schema["$defs"]["Scenario"]["properties"]["limits"] |= {
         "properties": limits,
         "additionalProperties": False,

@@ -27,10 +27,8 @@ class DirectCall(Source):
         run = self.run
         call = Call(run.settings, endings=saved_endings(run))
         for record in run.received:
-            if record.lost:
-                call.miss(record.events)
-            elif record.at_ms <= run.ended.at_ms:
-                call.receive(record.at_ms, record.arrived_ms, record.events)
+            if record.lost or record.at_ms <= run.ended.at_ms:
+                call.take(record)
         finish(call, run.ended.at_ms, run.records)
         stats = call.player.stats() if isinstance(call.player, JitterBuffer) else None
         return replace(self._with_evidence(call.as_heard()), rtp_stats=stats)

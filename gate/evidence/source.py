@@ -50,7 +50,10 @@ class Source(ABC):
 
     def blocks(self) -> Iterator[Samples]:
         """Yield the call in two columns: the agent as heard, and the caller. Sample 0 is time 0."""
-        agent, caller = self.agent_track(), CallerTrack(self.heard.turns, self.run.line_audio, self.rate)
+        agent = self.agent_track()
+        caller = CallerTrack(
+            self.heard.turns, self.run.line_audio, self.rate, background=self.run.background()
+        )
         until_ms = 0.0
         while until_ms < self.heard.end_ms:
             until_ms = min(until_ms + _BLOCK_MS, self.heard.end_ms)

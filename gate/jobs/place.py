@@ -52,7 +52,7 @@ async def record_call(
 
             speaker = stack.enter_context(contextlib.closing(Speaker(plan)))
             plan = plan.changed(latency_ms=round(speaker.latency_ms, 3))
-        writer = stack.enter_context(contextlib.closing(await asyncio.to_thread(_writer, plan, out)))
+        writer = stack.enter_context(contextlib.closing(await asyncio.to_thread(start_run, plan, out)))
         progress.dialling(plan)
         for warning in narrow_link_warnings(plan.settings, plan.profile):
             progress.say(f"warning: {warning}")
@@ -86,13 +86,17 @@ async def _call(
 
 def save_unplaced(plan: Plan, out: Path, reason: str) -> Path:
     """Save the run of a call that could not even be dialled."""
-    with contextlib.closing(_writer(plan, out)) as writer:
+    with contextlib.closing(start_run(plan, out)) as writer:
         writer.write(Ended(0.0, "unreachable", plan.secrets.blank(f"no call could be placed: {reason}")))
     return writer.dir
 
 
-def _writer(plan: Plan, out: Path) -> RunWriter:
-    return RunWriter(out, header_for(plan.settings, plan.command), plan.line_audio, plan.secrets)
+def start_run(plan: Plan, out: Path) -> RunWriter:
+    """Make a call's folder, with its header and the caller's audio."""
+    writer = RunWriter(out, header_for(plan.settings, plan.command), plan.line_audio, plan.secrets)
+    if plan.background:
+        writer.add_background(*plan.background)
+    return writer
 
 
 def conclude(folder: Path, progress: Progress) -> Result:

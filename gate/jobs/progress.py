@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import sys
-from math import inf
 
 import click
 
@@ -16,9 +15,20 @@ from gate.store.builds import client_build
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _REFRESH_MS = 200.0
+# After this long with nothing to print, say what the caller is waiting for.
+_LONG_WAIT_MS = 8000.0
+_AWAITED = {
+    "answer": "the agent to answer",
+    "text": "the agent's tool to end, and the words that follow it",
+    "done": "the agent to call its reply done",
+    "heard": "the agent to stop speaking",
+    "quiet": "the agent to stay quiet",
+}
 
 
 class Progress:
+    """Prints the course of a call, and its verdict."""
+
     def __init__(self, *, quiet: bool = False, live: bool = True, label: str = "") -> None:
         self._quiet = quiet
         self.live = (
@@ -27,7 +37,7 @@ class Progress:
         self._label = label
         self._status_shown = False
         self._plan: Plan | None = None
-        self._next_ms = 0.0
+        self._next_ms = self._said_ms = 0.0
         self._lines = 0
         self._told: set[object] = set()
         self._underruns = self._breaks = 0
@@ -57,6 +67,7 @@ class Progress:
     def dialling(self, plan: Plan) -> None:
         self._plan, self._next_ms, self._lines, self._told = plan, 0.0, 0, set()
         self._underruns = self._breaks = 0
+        self._said_ms = 0.0
         settings = plan.settings
         self.say(
             f"{settings.scenario}: calling {settings.agent} ({settings.protocol}) over {settings.profile}, "
@@ -76,14 +87,18 @@ class Progress:
             worded = not reply.open or "text" not in call.signals or reply.last_heard_ms < now_ms
             if reply.first_heard_ms <= now_ms and worded and reply not in self._told:
                 self._told.add(reply)
+                self._said_ms = now_ms
                 self.say(
                     f"  {clock(reply.first_heard_ms)}  agent   {blank(reply.text.strip())[:200] or '(speaks)'}"
                 )
         for turn in call.turns[self._lines + 1 :]:
-            self._lines = turn.number
+            self._lines, self._said_ms = turn.number, turn.spoken_ms
             self.say(
                 f"  {clock(turn.start_ms)}  line {turn.number:<2} {turn.line.text[:200] if turn.line else ''}"
             )
+        if now_ms >= self._said_ms + _LONG_WAIT_MS:
+            self._said_ms = now_ms
+            self.say(f"  {clock(now_ms)}  {_doing(call, now_ms)}")
         if self.live:
             if len(call.player.breaks) > self._breaks:
                 self._underruns += sum(gap.kind == "underrun" for gap in call.gaps(self._breaks))
@@ -103,5 +118,11 @@ def _doing(call: Call, now_ms: float) -> str:
     turn = call.turns[-1]
     if turn.line and now_ms < turn.spoken_ms:
         return f"speaking line {turn.number} of {len(call.settings.lines)}"
-    unmet = [name for name, at_ms in turn.met.items() if at_ms > now_ms or at_ms == inf]
-    return f"waiting for {', '.join(unmet)}" if unmet else "listening"
+    if not call.ready:
+        return "waiting for the agent to open the session"
+    if call.waiting.is_on_hold:
+        return "waiting for the music, typing or ringing to end"
+    if not turn.line and not turn.answers:
+        return "waiting for a greeting"
+    unmet = (what for name, what in _AWAITED.items() if turn.met.get(name, 0.0) > now_ms)
+    return f"waiting for {next(unmet, 'the next line to be due')}"

@@ -62,6 +62,8 @@ def save_replay(
     settings.replay_of = run.dir.resolve().name
     lines = [run.line_audio(number) for number in range(1, len(settings.lines) + 1)]
     with contextlib.closing(RunWriter(out, header_for(settings, command), lines)) as writer:
+        if background := run.background():
+            writer.add_background(*background)
         try:
             if run.audio:
                 shutil.copyfile(run.file(AGENT_AUDIO), writer.dir / AGENT_AUDIO)

@@ -13,6 +13,10 @@ _BROKEN_LINE = (
     "The `{profile}` profile held up line {line} for {hold_ms} on its way to the agent, which then heard something "
     "other than what was said. Place the call again with another `--seed` to see whether the fault stays."
 )
+_LATE_LINE = (
+    "The `{profile}` profile brought line {line} to the agent {lag_ms} late, which left it little or no time to "
+    "answer. Check that the link's rate is enough for the caller's audio format."
+)
 
 
 def assign_blame(call: HeardCall, faults: list[Fault], unshaped: list[Fault] | None) -> None:
@@ -33,6 +37,11 @@ def assign_blame(call: HeardCall, faults: list[Fault], unshaped: list[Fault] | N
         if held and KINDS[fault.kind].turn_taking and fault.blame not in ("network", "client"):
             fault.blame, fault.cause = "unknown", fault.cause.because("broken_line", _BROKEN_LINE)
             fault.facts["hold_ms"] = hold_ms
+        if fault.kind in ("missing_turn", "unanswered") and fault.line < len(call.turns):
+            turn = call.turns[fault.line]
+            if turn.outcome == "timeout" and turn.lag_ms > (turn.end_ms - turn.voiced_to_ms) / 2:
+                fault.blame, fault.cause = "network", fault.cause.because("late_line", _LATE_LINE)
+                fault.facts["lag_ms"] = turn.lag_ms
 
 
 def _by_line(faults: list[Fault]) -> dict[tuple[str, int], list[Fault]]:

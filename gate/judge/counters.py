@@ -103,6 +103,7 @@ def turn_results(call: HeardCall) -> list[TurnResult]:
                 network_ms=rounded(network_ms),
                 buffer_ms=rounded(buffer_ms),
                 margin_ms=rounded(margins_ms.get(number)),
+                speech_ms=rounded(turn.speech_ms) if answers else None,
             )
         )
     return results

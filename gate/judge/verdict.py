@@ -5,6 +5,7 @@ from functools import cached_property
 from gate.checks import check_timing, timing_faults
 from gate.checks import page as page_checks
 from gate.checks.samples import check_sound
+from gate.checks.voice import drowned_out
 from gate.evidence.direct import DirectCall
 from gate.evidence.sources import source_of
 from gate.evidence.stalls import Backlog
@@ -61,6 +62,7 @@ class Judgement:
         unshaped = self.source.without_shaper() if faults else None
         assign_blame(call, faults, timing_faults(unshaped) if unshaped else None)
         reason = inconclusive.nothing_to_judge(call) or inconclusive.page_not_heard(call, faults)
+        reason = reason or drowned_out(call, {fault.kind for fault in failing(faults)})
         stalled = (
             None
             if reason

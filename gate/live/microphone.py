@@ -6,19 +6,20 @@ import numpy as np
 
 from gate.call.engine import Call
 from gate.call.tracks import CallerTrack
+from gate.config.plan import Plan
 from gate.model.wire import FRAME_MS
 from player.codecs import Resampler, Samples, to_samples
 from player.device import NullDevice
 
 
 class Microphone:
-    def __init__(
-        self, call: Call, lines: list[tuple[Samples, int]], loudspeaker: Callable[[], NullDevice | None]
-    ) -> None:
+    """Makes the frames that the caller sends."""
+
+    def __init__(self, call: Call, plan: Plan, loudspeaker: Callable[[], NullDevice | None]) -> None:
         """`loudspeaker` makes a track of what is played, once there is audio to give it a rate."""
         self.until_ms = 0.0  # the end of the last frame
         self._call = call
-        self._lines = lines
+        self._lines, self._background = plan.line_audio, plan.background
         self._track: CallerTrack | None = None
         self._loudspeaker = loudspeaker
         self._room: tuple[NullDevice, Resampler] | None = None
@@ -26,7 +27,9 @@ class Microphone:
 
     def frame(self, rate: int) -> Samples:
         if self._track is None or self._track.rate != rate:
-            self._track = CallerTrack(self._call.turns, lambda number: self._lines[number - 1], rate)
+            self._track = CallerTrack(
+                self._call.turns, lambda number: self._lines[number - 1], rate, background=self._background
+            )
             self._track.pull(self.until_ms)
             self._room = None
         self.until_ms += FRAME_MS

@@ -18,6 +18,7 @@ from gate.call.tracks import agent_track
 from gate.config.caller_lines import DTMF_SPACING_MS
 from gate.config.plan import Plan
 from gate.live.microphone import Microphone
+from gate.live.script import Script
 from gate.live.stamps import stamp_in
 from gate.live.uplink import Uplink, wire_bytes
 from gate.model import ceilings
@@ -32,19 +33,23 @@ from player.chunks import Reply
 from player.device import NullDevice
 
 TICK_MS = 1000.0
-FORGET_MS = 10_000.0
 
 
 class Session:
-    def __init__(self, plan: Plan, protocol: Protocol, writer: RunWriter, call: Call | None = None) -> None:
+    """One live call."""
+
+    call_kind: type[Call] = Call
+
+    def __init__(self, plan: Plan, protocol: Protocol, writer: RunWriter) -> None:
         settings = plan.settings
-        self.call = call or Call(settings)
-        self.call.on_cleared = self._reply_cut
+        self._script = Script(lambda endings: self.call_kind(settings, endings=endings), self._save)
+        self.call, self._playing = self._script.call, self._script.playing
+        self._playing.on_cleared = self._reply_cut
         self._plan = plan
         self._protocol = protocol
         self._writer = writer
         self._ingest = Ingest(writer, settings.speech_level_dbfs)
-        self._microphone = Microphone(self.call, plan.line_audio, self.loudspeaker)
+        self._microphone = Microphone(self.call, plan, self.loudspeaker)
         self._uplink = Uplink(plan.profile, settings.seed)
         self._stream = plan.profile.stream("down", settings.seed)
         self._datagrams = plan.profile.datagrams("down", settings.seed)
@@ -66,6 +71,9 @@ class Session:
 
     @property
     def wake_ms(self) -> float:
+        """When to call `advance` again."""
+        if self._script.is_behind:
+            return self._now_ms
         arrival_ms = self._in_flight[0][0] if self._in_flight else inf
         return min(self._microphone.until_ms + FRAME_MS, self._uplink.wake_ms, arrival_ms)
 
@@ -73,7 +81,7 @@ class Session:
         """A new track of what the caller hears. None until the agent's audio has given it a rate."""
         rate = self._ingest.rate
         return (
-            agent_track(self.call.player.played, self.call.settings.media, self._writer.read_audio, rate)
+            agent_track(self._playing.player.played, self.call.settings.media, self._writer.read_audio, rate)
             if rate
             else None
         )
@@ -132,11 +140,10 @@ class Session:
         while self._timers and self._timers[0][0] <= now_ms:
             heappop(self._timers)[2]()
         while self._in_flight and self._in_flight[0][0] <= now_ms:
-            record = self._deliver()
-            self.call.receive(record.at_ms, record.arrived_ms, record.events)
-        self.call.advance(now_ms)
+            self._deliver()
+        self._script.advance(now_ms, self._microphone.until_ms)
         self._note_lines()
-        for name in self.call.player.due_marks(now_ms):
+        for name in self._playing.player.due_marks(now_ms):
             self._protocol.mark_played(now_ms, name)
         self._post()
         while self._microphone.until_ms + FRAME_MS <= now_ms:
@@ -149,20 +156,30 @@ class Session:
 
     def hang_up(self, end: Ended) -> list[Message | Packet]:
         """Returns the last messages for the agent, which wait for no shaper."""
+        self._script.flush()
         self.call.stop(end.at_ms)
+        self._playing.stop(end.at_ms)
         self._note_lines()
         if self.call.turns[-1].outcome != "open":
             self.record(TurnEnded.of(self.call.turns[-1]))
         while self._in_flight:  # never heard, but a replay on a quicker network would hear them
             self._deliver()
+        self._script.flush()
         self._protocol.outbox.clear()
         self._protocol.close(end.at_ms)
         self.record(end)
         return [*self._uplink.due(inf), *self._protocol.outbox]
 
     def record(self, record: Record) -> None:
-        if isinstance(record, Ended):
-            record.message = self._plan.secrets.blank(record.message)
+        """Add a record to the timeline."""
+        self._script.add(record)
+
+    def _save(self, record: Record) -> None:
+        secrets = self._plan.secrets
+        if isinstance(record, Received):
+            record = msgspec.structs.replace(record, events=[secrets.blank_fields(e) for e in record.events])
+        elif isinstance(record, Ended):
+            record.message = secrets.blank(record.message)
         self._writer.write(record)
 
     def _arrival(self, now_ms: float) -> float:
@@ -173,7 +190,7 @@ class Session:
     def _backlog(self) -> str | None:
         if self._in_flight_bytes > ceilings.IN_FLIGHT_BYTES:
             return f"it sent over {ceilings.IN_FLIGHT_BYTES >> 20} MiB more than the link has carried"
-        if self.call.player.depth_ms(self._now_ms) > ceilings.QUEUE_MS:
+        if self._playing.player.depth_ms(self._now_ms) > ceilings.QUEUE_MS:
             return f"it sent over {ceilings.QUEUE_MS / 60_000:.0f} minutes of audio ahead of playback"
         return None
 
@@ -193,7 +210,7 @@ class Session:
         self._in_flight_bytes += record.bytes
         heappush(self._in_flight, (record.at_ms, next(self._order), record, message))
 
-    def _deliver(self) -> Received:
+    def _deliver(self) -> None:
         """Take the next message out of the shaper, read it and save it."""
         _, _, record, message = heappop(self._in_flight)
         self._in_flight_bytes -= record.bytes
@@ -203,14 +220,9 @@ class Session:
             meant = list(filter(None, map(self._event, self._protocol.closed(self._now_ms, close))))
             # A close that blocks the call is no hang-up of the agent's.
             record.events = meant if any(isinstance(e, ev.Blocked) for e in meant) else [*meant, close]
-        secrets = self._plan.secrets
-        self._writer.write(
-            msgspec.structs.replace(record, events=[secrets.blank_fields(e) for e in record.events])
-        )
-        if record.lost:
-            self.call.miss(record.events)
-            return Received(record.arrived_ms, record.at_ms, 0, [])
-        return record
+        if any(isinstance(event, ev.Closed | ev.Overload | ev.Blocked) for event in record.events):
+            self._ingest.pause()
+        self._script.add(record, self._ingest.labeller)
 
     def _read(self, record: Received, message: Message) -> None:
         has_audio = False
@@ -256,7 +268,7 @@ class Session:
         return event
 
     def _answer(self, request: ToolRequest) -> None:
-        if request.call in self.call.replies.open_tools:  # unless the agent has withdrawn it
+        if request.call in self._playing.replies.open_tools:  # unless the agent has withdrawn it
             tool = self._plan.tools[request.name]
             self._protocol.answer_tool(self._now_ms, request, tool.text, silent=tool.silent)
             self.announce(self._now_ms, ev.ToolEnd(request.call))
@@ -272,8 +284,6 @@ class Session:
             self._lines_started = turn.number
             self.record(TurnEnded.of(self.call.turns[turn.number - 1]))
             self.record(LineStarted(turn.start_ms, turn.number))
-            # The verdict is made from the timeline, so the live call needs only its recent past.
-            self.call.player.forget(self.call.turns[max(0, turn.number - 3)].start_ms - FORGET_MS)
             for index, digit in enumerate(self._plan.keys(turn.number)):
                 self._at(turn.start_ms + index * DTMF_SPACING_MS, self._press(digit))
             # Just after the first sound, so that a reply which this cuts off was still playing at it.
@@ -314,7 +324,7 @@ class Session:
         frame: list[Message] | list[Packet] = []
         if self._rtp_sender:
             frame = self._rtp_sender.packets(samples)
-        elif self.call.ready:
+        elif self._playing.ready:
             protocol.send_audio(now_ms, samples)
             frame, protocol.outbox = protocol.outbox, []
         if delivered := self._uplink.send_frame(now_ms, frame, end_ms, self.call.turn_at(end_ms)):

@@ -25,6 +25,11 @@ class Line(Struct, omit_defaults=True):
     backchannel: bool = False
     expect_speaker: str | None = None
     expect_silence: bool = False
+    wait_ms: Ms = 0.0  # from the agent's last word to this line, at least
+    tool: bool = False  # a filler comes first, and the answer is what follows it
+    expect_speech_ms: Ms | None = None
+    silent: bool = False  # the caller says nothing for its duration
+    expect_prompt: bool = False
 
 
 class Limits(Struct, omit_defaults=True):
@@ -36,9 +41,11 @@ class Limits(Struct, omit_defaults=True):
     pause_ms: Ms | None = None  # left out: PAUSE_MS
     reply_ms: Ms = 300_000.0
     allowed: dict[str, int] = {}  # findings of a kind fail above this many, and warn up to it
+    dead_air_ms: Ms | None = None  # left out: DEAD_AIR_MS
 
 
 PAUSE_MS = 2000.0
+DEAD_AIR_MS = 8000.0
 
 
 class Echo(Struct):
@@ -116,10 +123,15 @@ class Settings(Struct, kw_only=True):
     greeting: Greeting = "optional"
     timeout_ms: Ms = 20_000.0
     speech_level_dbfs: float | None = None
+    labels: Literal["level", "net"] = "level"  # what told the agent's speech from its other sound
     silent_tools: list[str] = []
+    tool_delays_ms: dict[str, Ms] | None = None  # of the tools that the gate answers. None: not known
     lines: list[Line] = []
     limits: Limits = field(default_factory=Limits)
     echo: Echo | None = None
+    caller_snr_db: float | None = (
+        None  # how far the lines stand above the caller's background, if there is one
+    )
     expected_build: str | None = None
     page: Page | None = None
     baseline: Baseline | None = None

@@ -3,14 +3,20 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import inf
 from typing import Literal
 
 from gate import events as ev
 from gate.model.settings import Line
 from player.chunks import Reply
+from player.completion import answer_stretches
 
 Outcome = Literal["open", "completed", "interrupted", "timeout", "endless", "closed"]
+# A filler such as "One moment, let me check that for you" is no longer than this.
+FILLER_MS = 4500.0
+# A shorter pause after it lies between two of its own sentences.
+_TOOL_PAUSE_MS = 700.0
 
 
 @dataclass(slots=True, eq=False)
@@ -36,6 +42,43 @@ class Turn:
     lag_ms: float = 0.0  # how late the uplink brought the line's end to the agent
     hold_ms: float = 0.0  # the longest hole that it left in the line
     transferred: bool = False  # the agent has asked to pass the call on, so it owes no more answers
+    shows_tool: bool = False  # the connection showed a tool in this turn
+
+    @property
+    def stretches(self) -> list[tuple[float, float]]:
+        """When the agent's speech was heard in answer to the line."""
+        return answer_stretches(self.answers, self.voiced_to_ms)
+
+    @property
+    def speech_ms(self) -> float:
+        """How long that speech is, without its long pauses."""
+        return sum(to_ms - from_ms for from_ms, to_ms in self.stretches)
+
+    @property
+    def is_unclear(self) -> bool:
+        """Whether much of that speech was too near the background's level to be timed."""
+        unclear_ms = sum(reply.unclear_ms for reply in self.answers)
+        return unclear_ms > 0 and unclear_ms > self.speech_ms / 3
+
+    @property
+    def awaits_result(self) -> bool:
+        """Whether only the script says that a filler comes first, so that sound must show where it ends."""
+        return self.line is not None and self.line.tool and not self.shows_tool
+
+    @property
+    def is_longer_than_filler(self) -> bool:
+        """Whether the agent said more than a filler would."""
+        return self.speech_ms > FILLER_MS
+
+    @property
+    def result_ms(self) -> float | None:
+        """When speech was first heard after the filler: after the longest pause that could have ended one."""
+        said_ms, pauses = 0.0, []
+        for before, after in pairwise(self.stretches):
+            said_ms += before[1] - before[0]
+            if said_ms <= FILLER_MS and after[0] - before[1] >= _TOOL_PAUSE_MS:
+                pauses.append((after[0] - before[1], after[0]))
+        return max(pauses)[1] if pauses else None
 
     @property
     def unmet(self) -> list[str]:

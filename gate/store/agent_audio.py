@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from gate.events import Audio
 from gate.model.wire import MAX_RATE, MIN_RATE, Packet, Sound
 from gate.store.folder import RunWriter
+from gate.store.labels import Labeller
 from player.codecs import Decoder, Resampler, Samples
 from player.rtp import CODECS, RtpClock
 from player.speech import SpeechDetector
@@ -14,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class Ingest:
+    """Takes in one call's audio. Its chunks have their final labels once `labeller` is done with them."""
+
     def __init__(self, writer: RunWriter, speech_level_dbfs: float | None) -> None:
+        self.labeller: Labeller | None = None  # None while there is no audio, or if `speech_level` decides
         self.rate: int | None = None  # of the first audio, which any later audio is converted to
         self._writer = writer
         self._level_dbfs = speech_level_dbfs
@@ -41,6 +45,12 @@ class Ingest:
     def end_reply(self, reply: str | None) -> None:
         """A spare byte that is left now belongs to no sample, and must not shift the next reply."""
         self._decoders.pop((reply, "pcm16"), None)
+        self.pause()
+
+    def pause(self) -> None:
+        """Note that no audio follows on from the latest, so that its labels need not wait for any."""
+        if self.labeller and not self._rtp:  # RTP keeps no order with the events
+            self.labeller.pause()
 
     def packet(self, packet: Packet) -> Audio | None:
         if self._rtp is None:
@@ -52,16 +62,17 @@ class Ingest:
             return None
         clock_hz = CODECS[packet.codec].clock_hz
         sequence, media_ms = self._clock.place(packet.source, packet.sequence, packet.timestamp, clock_hz)
-        if audio := self.samples(self._rtp.decode(packet.payload, packet.codec), self._rtp.rate):
+        samples = self._rtp.decode(packet.payload, packet.codec)
+        if audio := self.samples(samples, self._rtp.rate, may_be_voice=not packet.early):
             audio.sequence, audio.media_ms = sequence, media_ms
             audio.payload, audio.codec = packet.payload, packet.codec
-            if packet.early:  # ringback is heard, but is neither a greeting nor an answer
-                audio.speech, audio.stops_dead = (), False
         return audio
 
-    def samples(self, samples: Samples, rate: int) -> Audio | None:
+    def samples(self, samples: Samples, rate: int, *, may_be_voice: bool = True) -> Audio | None:
+        """Make the next chunk. Before a phone call is picked up, nothing that is heard `may_be_voice`."""
         if self._detector is None or self.rate is None:
             self.rate, self._detector = rate, SpeechDetector(rate, self._level_dbfs)
+            self.labeller = Labeller(rate) if self._level_dbfs is None else None
         if rate != self.rate:
             if rate not in self._resamplers:
                 self._resamplers = {rate: Resampler(rate, self.rate)}
@@ -70,4 +81,9 @@ class Ingest:
             return None
         offset = self._writer.add_audio(samples, self.rate)
         speech = self._detector.spans(samples)
-        return Audio(len(samples) * 1000 / self.rate, speech, offset, stops_dead=self._detector.stopped_dead)
+        audio = Audio(len(samples) * 1000 / self.rate, offset=offset)
+        if may_be_voice:
+            audio.speech, audio.stops_dead = speech, self._detector.stopped_dead
+        if self.labeller:
+            self.labeller.add(audio, samples, may_be_voice=may_be_voice)
+        return audio

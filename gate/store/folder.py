@@ -24,6 +24,7 @@ from gate.model.settings import DAY_MS, Settings
 from gate.model.wire import MAX_RATE, MIN_RATE
 from gate.model.wording import span
 from gate.store import timeline
+from gate.store.labels import withdraw_stand_ins
 from gate.store.split_secrets import SplitSecrets
 from netem import Profile, ProfileError
 from player.codecs import Samples, encode
@@ -32,6 +33,7 @@ from player.rules import Rule
 TIMELINE = "timeline.jsonl"
 AGENT_AUDIO = "agent.wav"
 TAP = "tap.wav"  # what a page played
+BACKGROUND = "background.wav"  # what the caller's microphone picked up besides the lines
 HEARD = "heard.wav"
 RESULT = "result.json"
 REPORT = "report.html"
@@ -137,6 +139,11 @@ class RunWriter:
                 with self._guard():
                     self._timeline.write(timeline.encode(record))
 
+    def add_background(self, samples: Samples, rate: int) -> None:
+        """Save the sound that loops behind the caller."""
+        with self._guard(), contextlib.closing(Wav.create(self.dir / BACKGROUND, rate)) as wav:
+            wav.append(samples)
+
     def add_audio(self, samples: Samples, rate: int) -> int:
         if self.error is None:
             with self._guard():
@@ -236,8 +243,16 @@ class Run:
         return Wav.open(self.file(TAP))
 
     def line_audio(self, number: int) -> tuple[Samples, int]:
-        if (wav := Wav.open(self.file(line_file(number)))) is None:
-            raise InputError(f"{self.dir} has no {line_file(number)}: copy the whole folder")
+        """Read a line's samples, with their rate."""
+        return self._whole(line_file(number))
+
+    def background(self) -> tuple[Samples, int] | None:
+        """Read the sound that looped behind the caller, if the scenario had one."""
+        return None if self.settings.caller_snr_db is None else self._whole(BACKGROUND)
+
+    def _whole(self, name: str) -> tuple[Samples, int]:
+        if (wav := Wav.open(self.file(name))) is None:
+            raise InputError(f"{self.dir} has no {name}: copy the whole folder")
         with contextlib.closing(wav):
             return wav.read(0, wav.length), wav.rate
 
@@ -276,6 +291,8 @@ def open_run(path: Path | str) -> Run:
             raise InputError(f"{folder / TIMELINE}: an audio event is damaged: {chunk}"[:400])
     _require_audio(run, AGENT_AUDIO, chunks)
     _require_audio(run, TAP, tapped)
+    withdraw_stand_ins(chunks)
+    withdraw_stand_ins(tapped)
     return run
 
 

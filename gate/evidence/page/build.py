@@ -11,7 +11,7 @@ from gate.evidence.page import align
 from gate.evidence.page.silences import digital_silences, find_holes, matchable, speech_pieces
 from gate.evidence.saved_turns import finish, saved_endings
 from gate.model.page import PER_MS, Deliveries, Delivery, PagePlayback, Piece
-from gate.model.records import LineSpoken, Received, Tapped
+from gate.model.records import LineSpoken, Tapped
 from gate.store.folder import Run, Wav
 from player.chunks import Chunk, Played, Reply
 from player.verbatim import Verbatim
@@ -57,10 +57,8 @@ def _deliveries(run: Run, call: PageCall) -> Deliveries:
 def _as_saved(run: Run) -> PageCall:
     call = PageCall(run.settings, saved_endings(run))
     for record in run.records:
-        if isinstance(record, Tapped) and record.at_ms <= run.ended.at_ms:
-            call.hear(record)
-        elif isinstance(record, Received) and record.at_ms <= run.ended.at_ms:
-            call.receive(record.at_ms, record.arrived_ms, record.events)
+        if record.at_ms <= run.ended.at_ms:
+            call.take(record)
     finish(call, run.ended.at_ms, run.records)
     spoken: set[int] = set()
     for record in run.records:

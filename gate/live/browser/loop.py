@@ -75,7 +75,7 @@ class PageLiveCall(LiveCall):
         self._client = plan.scenario.client
         host = reference_url.split("/")[2] if reference_url else None
         self._url = f"http://{host}{self._client.page}" if host else self._client.page
-        self._probe = ProbeLink(self._session, plan.line_audio)
+        self._probe = ProbeLink(self._session, plan)
         self._show = on_tick
         self._relay: Relay | None = None
         self._driver: asyncio.Task[None] | None = None

@@ -2,26 +2,29 @@
 
 from itertools import count
 
+from gate.config.plan import Plan
 from gate.events import Closed
 from gate.live.browser import messages
 from gate.live.browser.relay import Socket
 from gate.live.browser.session import PageSession
 from gate.model.page import RATE
 from gate.model.records import LineSpoken, RtcStats, Slip, Sounded
-from player.codecs import Samples, encode, resample
+from player.codecs import encode, resample
 
 # The tap passes through the page's main thread. When it is this late, so are the messages for the page.
 HELD_UP_MS = 150.0
 
 
 class ProbeLink:
-    def __init__(self, session: PageSession, lines: list[tuple[Samples, int]]) -> None:
+    def __init__(self, session: PageSession, plan: Plan) -> None:
         self.microphones: set[Socket] = set()
         self.has_peer = self.has_rtp = False
         self.failure: str | None = None
         self.block_ms = 0.0  # when the tap last gave any audio
         self._session = session
-        self._lines = [encode(resample(samples, rate, RATE), "pcm16") for samples, rate in lines]
+        sounds = [*plan.line_audio, *([plan.background] if plan.background else [])]
+        self._to_microphone: list[bytes | str] = [encode(resample(*sound, RATE), "pcm16") for sound in sounds]
+        self._to_microphone += ["background"] if plan.background else []
         self._lines_spoken = 0
         self._held_until_ms = 0.0
         self._sources: dict[Socket, set[int]] = {}
@@ -62,8 +65,8 @@ class ProbeLink:
                 session.record(Sounded(at_ms, round(to_ms - from_ms, 3), self._id(probe, lane), buffer=True))
             case messages.Microphone() if probe not in self.microphones:
                 self.microphones.add(probe)
-                for line in self._lines:
-                    probe.to_page.put_nowait(line)
+                for message in self._to_microphone:
+                    probe.to_page.put_nowait(message)
             case messages.Spoken(line, at_ms):
                 session.record(LineSpoken(call_ms(at_ms), line))
             case messages.Peer():

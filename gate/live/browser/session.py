@@ -4,6 +4,7 @@ from collections import deque
 from math import inf
 
 from gate import events as ev
+from gate.call.engine import Call
 from gate.call.page import PageCall
 from gate.config.plan import Plan
 from gate.live.browser.mixer import Mixer
@@ -15,6 +16,7 @@ from gate.model.records import LineDelivered, Received, Record, Stall, Tapped
 from gate.model.wire import ENDPOINT_MS, FRAME_MS, Message
 from gate.protocols import Output, Protocol, ToolRequest
 from gate.store.folder import TAP, RunWriter, Wav
+from gate.store.labels import Labeller
 from player.speech import SpeechDetector
 
 _PIECE = 40 * PER_MS
@@ -27,9 +29,10 @@ class PageSession(Session):
     """All of the page's sockets share one shaped link. Only the one that carries the agent's audio is read."""
 
     call: PageCall
+    call_kind: type[Call] = PageCall
 
     def __init__(self, plan: Plan, protocol: Protocol, writer: RunWriter) -> None:
-        super().__init__(plan, protocol, writer, PageCall(plan.settings))
+        super().__init__(plan, protocol, writer)
         self.mixer = Mixer()
         self.sockets: list[Socket] = []  # those that may carry the call
         self._carrier: Socket | None = None
@@ -44,6 +47,7 @@ class PageSession(Session):
         self._page_tools: set[str] = set()
         self._tap: Wav | None = None
         self._detector = SpeechDetector(RATE, plan.settings.speech_level_dbfs)
+        self._labeller = Labeller(RATE) if plan.settings.speech_level_dbfs is None else None
 
     @property
     def wake_ms(self) -> float:
@@ -108,8 +112,9 @@ class PageSession(Session):
         for index in range(count):
             piece = samples[index * _PIECE : (index + 1) * _PIECE if index < count - 1 else None]
             audio = ev.Audio(len(piece) / PER_MS, self._detector.spans(piece), offset + index * _PIECE)
-            self.record(tapped := Tapped(now_ms, audio, late_ms))
-            self.call.hear(tapped)
+            if self._labeller:
+                self._labeller.add(audio, piece)
+            self._script.add(Tapped(now_ms, audio, late_ms), self._labeller)
         while self.mixer.records:
             self.record(self.mixer.records.pop(0))
 
@@ -122,7 +127,7 @@ class PageSession(Session):
 
     def record(self, record: Record) -> None:
         # Starting a page keeps a machine busy, and there is no call yet for that to disturb.
-        if not isinstance(record, Stall) or self.call.ready or self.call.replies.all:
+        if not isinstance(record, Stall) or self._playing.ready or self._playing.replies.all:
             super().record(record)
 
     def _ends_call(self, socket: Socket) -> bool:
@@ -148,11 +153,11 @@ class PageSession(Session):
             self._routes[id(record)] = self._passing
         super()._hold(record, message)
 
-    def _deliver(self) -> Received:
+    def _deliver(self) -> None:
         if route := self._routes.pop(id(self._in_flight[0][2]), None):
             self._sender, message = route
             self._sender.to_page.put_nowait(message)
-        return super()._deliver()
+        super()._deliver()
 
     def _read(self, record: Received, message: Message) -> None:
         socket = self._sender

@@ -101,8 +101,8 @@ def test_a_reply_called_over_inside_a_word_is_waited_for():
 
 def test_a_cancelled_reply_completes_nothing_and_is_no_fault():
     drawn = [(700, ev.ReplyStart("a")), (750, sound("a", 200, 0)), (900, ev.Clear()), (950, sound("a"))]
-    call = call_with([*drawn, *said(5000, "b")])
-    assert (call.turns[1].end_ms, found(call), len(call.dropped_after_clear)) == (6200, [], 1)
+    call = call_with([*drawn, *said(4000, "b")])
+    assert (call.turns[1].end_ms, found(call), len(call.dropped_after_clear)) == (5200, [], 1)
 
 
 def test_an_agent_may_give_every_response_the_same_id():
@@ -157,7 +157,7 @@ def test_a_close_ends_replies_and_tools_and_the_queue_still_plays():
 
 @pytest.mark.parametrize(
     ("close", "phone", "expected"),
-    [(ev.Closed(1000), True, [("clipped_end", "warn")]), (ev.Closed(1011), False, [("incomplete", "fail")])],
+    [(ev.Closed(1000), True, [("clipped_end", "fail")]), (ev.Closed(1011), False, [("incomplete", "fail")])],
 )
 def test_a_close_in_mid_reply(close, phone, expected):
     assert found(call_with([(2000, sound("a", 3000)), (2500, close)], drops_queue_at_close=phone)) == expected

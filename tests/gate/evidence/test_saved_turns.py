@@ -11,8 +11,8 @@ CONSTANTS = [
     ("player.completion.BLIND_QUIET_MS", 4000.0),
     ("player.completion.QUIET_MS", 300.0),
     ("player.completion.SETTLE_MS", 2500.0),
-    ("gate.call.engine.GREETING_WAIT_MS", 900.0),
-    ("gate.call.engine.LEAD_IN_MS", 1500.0),
+    ("gate.call.waiting.GREETING_WAIT_MS", 900.0),
+    ("gate.call.waiting.LEAD_IN_MS", 1500.0),
 ]
 
 

@@ -97,3 +97,8 @@ def test_every_cause_has_a_kind_and_advice_of_one_or_two_sentences():
         for advice in (cause.advice, *cause.advice_for.values()):
             assert list(Formatter().parse(advice)) and advice.endswith(".")
             assert len(re.findall(r"\. ", advice)) <= 1, advice
+
+
+def test_a_line_that_the_uplink_kept_from_the_agent_is_not_the_agents_fault(tmp_path):
+    finding = worst(call(tmp_path, {}, "up rate 60kbit", timeout="5s"))
+    assert (finding.kind, finding.blame, finding.cause) == ("missing_turn", "network", "late_line")

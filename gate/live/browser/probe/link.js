@@ -17,7 +17,7 @@ function send(data) {
     link = new GateSocket(PROBE_URL);
     link.binaryType = "arraybuffer";
     link.onopen = () => unsent.splice(0).forEach((item) => link.send(item));
-    link.onmessage = ({ data }) => (typeof data === "string" ? speak(Number(data)) : keepLine(data));
+    link.onmessage = ({ data }) => (typeof data === "string" ? speak(data) : keepLine(data));
   }
   if (link.readyState === GateSocket.OPEN) link.send(data);
   else if (link.readyState === GateSocket.CONNECTING) unsent.push(data);

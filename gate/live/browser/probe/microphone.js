@@ -7,14 +7,21 @@ function keepLine(data) {
   lines.push(Float32Array.from(new Int16Array(data), (sample) => sample / 32768));
 }
 
-function speak(line) {
-  if (!mouth) return;
+function play(samples, loop) {
   const { context } = mouth;
-  const buffer = new AudioBuffer({ length: lines[line - 1].length, sampleRate: context.sampleRate });
-  buffer.copyToChannel(lines[line - 1], 0);
-  const node = new AudioBufferSourceNode(context, { buffer });
+  const buffer = new AudioBuffer({ length: samples.length, sampleRate: context.sampleRate });
+  buffer.copyToChannel(samples, 0);
+  const node = new AudioBufferSourceNode(context, { buffer, loop });
   connect.call(node, mouth);
   node.start();
+}
+
+// The order is a line's number, or "background" to loop the sound that was sent last.
+function speak(order) {
+  if (!mouth) return;
+  if (order === "background") return play(lines.pop(), true);
+  const line = Number(order);
+  play(lines[line - 1], false);
   report("spoken", { line, at_ms: now() });
 }
 

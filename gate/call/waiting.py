@@ -1,0 +1,156 @@
+"""How long the caller waits before the next line: the completion rule, and what a person would add to it.
+
+A person holds on through ringback, hold music and typing, and after a filler. They do not hold on through
+"Are you still there?", however often it comes.
+"""
+
+from itertools import pairwise
+from math import inf
+
+from gate.model.settings import Line, Settings
+from gate.model.turns import Outcome, Turn
+from player import completion
+from player.chunks import Chunk, Reply
+from player.playback import Playback
+from player.replies import Replies
+
+GREETING_WAIT_MS = 3000.0
+# With no greeting to wait for, the caller still leaves the agent a moment to set up.
+LEAD_IN_MS = 300.0
+# How long an agent must say nothing to have met `expect: silence`.
+SILENCE_WAIT_MS = 3000.0
+# Longer than the silence between two rings, in any country.
+RING_GAP_MS = 5500.0
+# Sound means "wait" once it has gone on for this long, with no longer hole than there is between two keys.
+_SOUND_MS, _SOUND_HOLE_MS = 500.0, 600.0
+# How long to wait after speech that is too long for a filler, when a line expects one.
+_LONG_FILLER_WAIT_MS = 8000.0
+# Speech that starts again twice after this much silence is prompting. Once may be a tool's result.
+_PROMPT_GAP_MS = 2000.0
+# After a shorter silence, only the same short speech twice is a prompt.
+_SHORT_PROMPT_GAP_MS, _PROMPT_MS, _SAME_LENGTH_MS = 900.0, 4000.0, 60.0
+# A voice that cannot be told from its background may never seem to stop.
+_UNCLEAR_TURN_MS = 40_000.0
+
+
+class Waiting:
+    """The caller's wait in one turn. `following` is the next line, if there is one."""
+
+    def __init__(
+        self, settings: Settings, turn: Turn, following: Line | None, replies: Replies, player: Playback
+    ) -> None:
+        self.may_shorten = False
+        """Whether more speech could end the turn sooner, and not only later."""
+        self._settings = settings
+        self._turn = turn
+        self._asked = turn.backchannel_of or turn
+        self._following = following
+        self._replies = replies
+        self._player = player
+        self._sound = (-inf, -inf)  # the latest run of other sound, as it arrived
+        self._hold_ms = -inf
+        self._has_backdrop = False
+        self._pause_until_ms = -inf
+        self._is_finished = False
+
+    def hear_sound(self, now_ms: float, chunk: Chunk) -> None:
+        """Take a chunk that holds other sound and no voice."""
+        from_ms, to_ms = self._sound
+        from_ms = from_ms if now_ms < to_ms + _SOUND_HOLE_MS else now_ms
+        self._sound = from_ms, to_ms = from_ms, max(to_ms, now_ms) + chunk.duration_ms
+        if to_ms - from_ms >= _SOUND_MS:
+            # What plays while the caller speaks is not asking them to wait.
+            self._has_backdrop |= now_ms < self._turn.voiced_to_ms
+            self._hold_ms = -inf if self._has_backdrop else to_ms
+
+    @property
+    def is_on_hold(self) -> bool:
+        """Whether other sound has played since the agent last spoke."""
+        return self._hold_ms > self._replies.last_speech_ms + _SOUND_MS
+
+    def silence_ms(self) -> float | None:
+        """Return how long to wait for speech that need not come, or None if it must."""
+        if self._turn.transferred:
+            return SILENCE_WAIT_MS
+        if (line := self._turn.line) is None:
+            waits = {"optional": GREETING_WAIT_MS, "forbidden": GREETING_WAIT_MS, "none": LEAD_IN_MS}
+            return waits.get(self._settings.greeting)
+        if line.silent:
+            return 0.0
+        return (line.quiet_ms or SILENCE_WAIT_MS) if line.expect_silence else None
+
+    def due(self, now_ms: float, ready_ms: float, recent: list[Reply]) -> tuple[float, Outcome]:
+        """Return when and how the turn ends if nothing more arrives. `recent` are the replies since its line."""
+        settings, turn, replies = self._settings, self._turn, self._replies
+        heard_ms = self._player.speech_until_ms if self._player.wake_ms() == inf else inf
+        since_ms = max(turn.spoken_ms, ready_ms)
+        timeout_ms = max(since_ms, replies.last_speech_ms, heard_ms) + settings.timeout_ms
+        longest_ms = _UNCLEAR_TURN_MS if turn.is_unclear else settings.limits.reply_ms
+        endless_ms = turn.spoken_ms + max(
+            min(longest_ms, settings.limits.reply_ms), settings.timeout_ms + ready_ms
+        )
+        due_ms = self._finished_ms(since_ms, heard_ms, recent)
+        if self.is_on_hold and "quiet" in settings.completion:
+            due_ms = max(due_ms, min(self._hold_ms + RING_GAP_MS, timeout_ms))
+            if turn.line and self._hold_ms + _SOUND_HOLE_MS >= timeout_ms - RING_GAP_MS:
+                due_ms = inf if now_ms >= timeout_ms else due_ms
+        if due_ms < (endless_ms if turn.answers else inf):
+            return self._after_pause(now_ms, due_ms, max(since_ms, heard_ms)), "completed"
+        if not turn.answers and any(reply.is_prompt and reply.has_speech for reply in recent):
+            timeout_ms = heard_ms + completion.QUIET_MS  # the agent has said that it heard nothing
+        return (timeout_ms, "timeout") if timeout_ms <= endless_ms else (endless_ms, "endless")
+
+    def _finished_ms(self, since_ms: float, heard_ms: float, recent: list[Reply]) -> float:
+        """When the agent will have finished. Infinity while it owes something."""
+        turn, replies = self._turn, self._replies
+        if turn.answers:
+            if "quiet" in turn.met and (window_ms := self._prompt_window_ms()) < replies.window_ms():
+                turn.met["quiet"] = min(turn.met["quiet"], max(heard_ms, replies.last_speech_ms) + window_ms)
+            if "quiet" in turn.met and self._may_be_ringing():
+                turn.met["quiet"] = max(turn.met["quiet"], heard_ms + RING_GAP_MS)
+            if self._asked.awaits_result and self._asked.result_ms is None:
+                waits_ms = _LONG_FILLER_WAIT_MS if self._asked.is_longer_than_filler else inf
+                turn.met["answer"] = heard_ms + waits_ms
+            # The agent gets the same quiet window after a backchannel as after its own speech.
+            after_ms = turn.voiced_to_ms + replies.quiet_ms if turn.backchannel_of else 0.0
+            return max(*turn.met.values(), turn.spoken_ms, after_ms)
+        if (silence_ms := self.silence_ms()) is not None:
+            announced = any(reply.open and not reply.first_chunk and reply.id is not None for reply in recent)
+            if not replies.open_tools and not announced:
+                return max(heard_ms, since_ms + silence_ms)
+        # A backchannel that stopped the agent leaves nothing to wait for.
+        return max(heard_ms, turn.spoken_ms) + SILENCE_WAIT_MS if turn.backchannel_of else inf
+
+    def _may_be_ringing(self) -> bool:
+        """Whether the call's first sound has no voice in it. Only a wait tells ringback from a mock's tones."""
+        line, replies = self._asked.line, self._replies
+        if replies.has_done or (line and line.quiet_ms) or not self._turn.answers[-1].stand_in:
+            return False
+        return not any(reply.has_speech and reply.began_ms < self._asked.start_ms for reply in replies.all)
+
+    def _prompt_window_ms(self) -> float:
+        """A quiet window that ends before the agent's next idle prompt. Infinity if none is expected."""
+        line, replies = self._asked.line, self._replies
+        if replies.window_ms() > replies.quiet_ms:
+            return inf  # it stopped inside a word
+        if self._following and self._following.expect_prompt and not (line and line.quiet_ms):
+            return completion.QUIET_MS
+        if len(spoken := self._turn.stretches) < 3:
+            return inf
+        gaps_ms = [later[0] - earlier[1] for earlier, later in pairwise(spoken)]
+        shortest_ms = min(gaps_ms[-2:])
+        self.may_shorten = shortest_ms >= _SHORT_PROMPT_GAP_MS
+        before_ms, last_ms = (to_ms - from_ms for from_ms, to_ms in spoken[-2:])
+        if self.may_shorten and last_ms < _PROMPT_MS and abs(last_ms - before_ms) < _SAME_LENGTH_MS:
+            return min(completion.QUIET_MS, shortest_ms / 2)
+        resumed_twice = sum(gap_ms >= _PROMPT_GAP_MS for gap_ms in gaps_ms) >= 2
+        return completion.QUIET_MS if resumed_twice and not (line and line.quiet_ms) else inf
+
+    def _after_pause(self, now_ms: float, due_ms: float, last_word_ms: float) -> float:
+        """Add the next line's `wait`. It counts from the agent's answer, and a prompt does not restart it."""
+        if not self._following or not self._following.wait_ms:
+            return due_ms
+        if not self._is_finished:
+            self._pause_until_ms = last_word_ms + self._following.wait_ms
+            self._is_finished = due_ms <= now_ms
+        return max(due_ms, self._pause_until_ms) if self._is_finished else due_ms

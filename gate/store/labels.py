@@ -1,0 +1,144 @@
+"""Labels each chunk of a stream as voice, other sound or quiet. The labels are saved with the chunk.
+
+A chunk comes with labels by level alone. The voice net needs some of a word before it is sure, so it
+replaces them a moment later.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+from math import inf
+
+from gate.sound.voice import Span, VoiceTracker
+from player.chunks import Chunk, Spans
+from player.codecs import Samples
+
+# A stream that has stopped for this long is labelled to its end. Sooner, and a trickle would be labelled in scraps.
+_IDLE_MS = 1500.0
+# The most audio that one call of `work` takes on, so that a burst does not stall a live call.
+_STEP_MS = 240.0
+# This much voice, with no other sound in between, shows that the agent has one.
+_PROOF_MS = 500.0
+# The end of a sound, or the cut in a word, may fall just after its label.
+_TAIL_MS = 30.0
+
+
+class Labeller:
+    """Relabels the chunks of one stream in place, in the order in which they were added."""
+
+    def __init__(self, rate: int) -> None:
+        self._tracker = VoiceTracker(rate)
+        self._unheard: deque[Samples | None] = deque()  # None: label all that came before
+        self._waiting: deque[tuple[float, Chunk]] = deque()  # each with its start in the stream
+        self._spans: deque[Span] = deque()
+        self._never_voice: set[int] = set()
+        self._proof = _VoiceProof()
+        self._rate = rate
+        self._added = 0
+        self._added_ms: float | None = None  # when `work` first saw the latest chunk
+
+    def add(self, chunk: Chunk, samples: Samples, *, may_be_voice: bool = True) -> None:
+        """Queue the next chunk."""
+        self._waiting.append((self._added * 1000 / self._rate, chunk))
+        self._added, self._added_ms = self._added + len(samples), None
+        step = round(_STEP_MS * self._rate / 1000)
+        self._unheard += (samples[at : at + step] for at in range(0, len(samples), step))
+        if not may_be_voice:
+            self._never_voice.add(chunk.offset)
+
+    def pause(self) -> None:
+        """Note that no audio will follow on from the last chunk."""
+        self._unheard.append(None)
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether `work` has left audio that the net has yet to hear."""
+        return bool(self._unheard)
+
+    def is_waiting(self, chunk: Chunk) -> bool:
+        """Return whether a chunk of this stream still has the labels that it came with."""
+        return bool(self._waiting) and chunk.offset >= self._waiting[0][1].offset
+
+    def work(self, now_ms: float) -> None:
+        """Label what can be labelled by now."""
+        if self._added_ms is None:
+            self._added_ms = now_ms
+        if self._waiting and not self._unheard and now_ms - self._added_ms >= _IDLE_MS:
+            self.pause()
+        self._hear(self._tracker.fed_ms + _STEP_MS)
+
+    def flush(self) -> None:
+        """Label every chunk that waits."""
+        self.pause()
+        self._hear(inf)
+
+    def _hear(self, until_ms: float) -> None:
+        tracker, waiting = self._tracker, self._waiting
+        while self._unheard and tracker.fed_ms < until_ms:
+            samples = self._unheard.popleft()
+            if samples is not None:
+                self._spans += tracker.feed(samples)
+            elif tracker.settled_ms < tracker.fed_ms:
+                self._spans += tracker.flush()
+        while waiting and waiting[0][0] + waiting[0][1].duration_ms <= tracker.settled_ms + 1e-3:
+            self._label(*waiting.popleft())
+
+    def _label(self, start_ms: float, chunk: Chunk) -> None:
+        end_ms = start_ms + chunk.duration_ms
+        while self._spans and self._spans[0].end_ms <= start_ms - _TAIL_MS:
+            self._spans.popleft()
+        near = []
+        for span in self._spans:
+            if span.start_ms >= end_ms - 1e-3:
+                break
+            near.append(span)
+        inside = [span for span in near if span.end_ms > start_ms + 1e-3]
+        voice = [span for span in inside if span.label == "voice"]
+        chunk.sound = len(voice) < len(inside)
+        if chunk.offset in self._never_voice:
+            self._never_voice.remove(chunk.offset)
+            chunk.speech, chunk.stops_dead, chunk.sound = (), False, bool(inside)
+        elif not self._proof.holds and near and all(span.label == "sound" for span in near):
+            chunk.stand_in = bool(chunk.speech or chunk.stops_dead)
+        else:
+            chunk.speech = _joined(voice, start_ms, chunk.duration_ms)
+            chunk.stops_dead &= any(span.label == "voice" for span in near)
+            chunk.unclear = not all(span.clear for span in voice)
+        self._proof.add(chunk)
+
+
+def _joined(spans: list[Span], start_ms: float, duration_ms: float) -> Spans:
+    joined: list[tuple[float, float]] = []
+    for span in spans:
+        from_ms = max(0.0, round(span.start_ms - start_ms, 3))
+        if joined and joined[-1][1] >= from_ms:
+            from_ms = joined.pop()[0]
+        joined.append((from_ms, min(duration_ms, round(span.end_ms - start_ms, 3))))
+    return tuple(joined)
+
+
+class _VoiceProof:
+    """Whether the agent has shown that it has a voice. A mock's tones may pass for one now and then."""
+
+    def __init__(self) -> None:
+        self.holds = False
+        self._voice_ms = 0.0
+
+    def add(self, chunk: Chunk) -> None:
+        if chunk.stand_in:
+            self._voice_ms = 0.0
+        elif not self.holds:
+            self._voice_ms += sum(to_ms - from_ms for from_ms, to_ms in chunk.speech)
+            self.holds = self._voice_ms >= _PROOF_MS
+
+
+def withdraw_stand_ins(chunks: Iterable[Chunk]) -> None:
+    """If the agent turned out to have a voice, make the sound that came before it count as speech no longer."""
+    proof, stand_ins = _VoiceProof(), []
+    for chunk in chunks:
+        proof.add(chunk)
+        if chunk.stand_in:
+            stand_ins.append(chunk)
+        elif proof.holds:
+            for earlier in stand_ins:
+                earlier.speech, earlier.stops_dead, earlier.stand_in = (), False, False
+            return
