@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from gate.call.tracks import CallerTrack, agent_track
+from gate.evidence.background import background_tracks
 from gate.evidence.stalls import joined_stalls
 from gate.model.heard import HeardCall
 from gate.model.records import Note, Recorded
 from gate.store.folder import Run
-from player.codecs import Samples
+from player.codecs import Samples, to_samples
 from player.device import NullDevice
 
 _SILENT_AGENT_RATE = 16_000
@@ -54,10 +55,13 @@ class Source(ABC):
         caller = CallerTrack(
             self.heard.turns, self.run.line_audio, self.rate, background=self.run.background()
         )
-        until_ms = 0.0
+        beside, until_ms = background_tracks(self.run.records, self.rate), 0.0
         while until_ms < self.heard.end_ms:
             until_ms = min(until_ms + _BLOCK_MS, self.heard.end_ms)
-            yield np.column_stack((agent.pull(until_ms), caller.pull(until_ms)))
+            heard = agent.pull(until_ms)
+            for track in beside:
+                heard = to_samples(heard + track.pull(until_ms).astype(float))
+            yield np.column_stack((heard, caller.pull(until_ms)))
 
     def _with_evidence(self, call: HeardCall) -> HeardCall:
         """Add what only the saved run holds."""

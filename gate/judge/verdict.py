@@ -9,7 +9,7 @@ from gate.checks.voice import drowned_out
 from gate.evidence.direct import DirectCall
 from gate.evidence.sources import source_of
 from gate.evidence.stalls import Backlog
-from gate.judge import counters, inconclusive, page_blame, players, recorded, stalls
+from gate.judge import counters, inconclusive, packets, page_blame, players, recorded, stalls
 from gate.judge.blame import assign_blame
 from gate.judge.summary import sentence
 from gate.judge.underruns import explain_underruns
@@ -71,6 +71,7 @@ class Judgement:
         reason = reason or stalled or (None if failing(faults) else inconclusive.left_open(call))
         fix = self._fix(faults)
         explain_underruns(call, faults, unshaped or self._prompt or call, fix)
+        packets.explain_real_network(call, faults)
         findings = [_finding(fault, settings) for fault in sorted(faults, key=lambda fault: fault.at_ms)]
         unchecked = list(
             dict.fromkeys(one for one in (*timing, *self._in_sound) if isinstance(one, Unchecked))
@@ -122,10 +123,11 @@ class Judgement:
 
     @cached_property
     def _in_sound(self) -> list[Found]:
-        if self.call.recorded:
-            return list(recorded.judge_sound(self.call, self.call.recorded))
-        call, found = self.call, check_sound(self.call)
-        return page_blame.blame_sound(call, call.page, found, self._prompt) if call.page else found
+        call = self.call
+        found = list(recorded.judge_sound(call, call.recorded)) if call.recorded else check_sound(call)
+        if call.page:
+            return page_blame.blame_sound(call, call.page, found, self._prompt)
+        return list(packets.without_joints(call, found))
 
     def _failing_if(self, backlog: Backlog) -> list[Fault]:
         return failing(self.faults_of(self.direct.without_stalls(backlog)))
