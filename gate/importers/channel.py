@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from gate.sound import Clip
-from gate.sound.voice import Span, find_spans
+from gate.sound.voice import Span, find_spans, frame_levels
 from player.codecs import Resampler, Samples
 
 Floats = NDArray[np.float32]
@@ -31,6 +31,8 @@ class Channel:
     """The power in each of eight bands of the telephone range, with full scale at 1."""
     pitched: NDArray[np.bool_]
     """Whether the frame has a pitch, as a vowel has and a cough or a rustle has not."""
+    levels_db: Floats
+    """The level of the frame alone, at all frequencies."""
     duration_ms: float
 
     def level_db(self, start_ms: float, end_ms: float) -> float:
@@ -48,27 +50,40 @@ def measure(clip: Clip) -> Channel:
     """Read the clip once, and measure it."""
     meter = _Meter(clip.rate)
     spans = find_spans(meter.passing(clip.blocks()), clip.rate)
-    return Channel(
-        spans, np.concatenate(meter.bands), np.concatenate(meter.pitched), meter.count * 1000 / clip.rate
-    )
+    bands, pitched, levels_db = map(np.concatenate, (meter.bands, meter.pitched, meter.levels_db))
+    return Channel(spans, bands, pitched, levels_db, meter.count * 1000 / clip.rate)
 
 
 class _Meter:
     def __init__(self, rate: int) -> None:
         self.bands = [np.zeros((0, len(_BAND_EDGES) - 1), np.float32)]
         self.pitched = [np.zeros(0, np.bool_)]
+        self.levels_db = [np.zeros(0, np.float32)]
         self.count = 0
+        self._rate = rate
+        self._unmeasured: Floats = np.zeros(0, np.float32)
         self._resampler = Resampler(rate, _RATE)
         self._spare: Floats = np.zeros((_WINDOW - _HOP) // 2, np.float32)  # centres each window on its frame
 
     def passing(self, blocks: Iterator[Samples]) -> Iterator[Samples]:
         for block in blocks:
-            self.count += len(block)
+            self._add_levels(block)
             self._add(self._resampler.convert(block))
             yield block
         self._add(
             np.append(self._resampler.convert(np.zeros(0, np.int16), last=True), np.zeros(_WINDOW, np.int16))
         )
+
+    def _add_levels(self, samples: Samples) -> None:
+        first, self.count = self._frame_at(self.count), self.count + len(samples)
+        wave = np.concatenate((self._unmeasured, samples / 32768), dtype=np.float32)
+        if count := self._frame_at(self.count) - first:
+            self.levels_db.append(frame_levels(wave, self._rate, first, count))
+        spare = self.count - (first + count) * self._rate * FRAME_MS // 1000
+        self._unmeasured = wave[len(wave) - spare :]
+
+    def _frame_at(self, sample: int) -> int:
+        return sample * 1000 // (self._rate * FRAME_MS)
 
     def _add(self, samples: Samples) -> None:
         wave = np.concatenate((self._spare, samples / 32768), dtype=np.float32)

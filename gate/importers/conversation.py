@@ -144,7 +144,8 @@ class Conversation:
         for number, (line, found, wait_ms) in enumerate(
             zip(self.lines, self.found, self._waits_ms(), strict=True), 1
         ):
-            if line.expect_silence and wait_ms >= _DOUBTFUL_WAIT_MS:
+            talked_on = touching(self.agent.voice, found.voice.end_ms, found.voice.end_ms + wait_ms)
+            if line.expect_silence and wait_ms >= _DOUBTFUL_WAIT_MS and not talked_on:
                 yield Unchecked(
                     "unanswered",
                     f"line {number}, at {clock(found.voice.start_ms)}, had no answer in {span(wait_ms)}. It may "

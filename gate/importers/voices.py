@@ -9,15 +9,20 @@ from numpy.typing import NDArray
 
 from gate.importers.channel import FRAME_MS, Channel, frames
 from gate.importers.echo import find_paths, own_frames
-from gate.importers.stretches import Stretch, joined, overlap_ms
+from gate.importers.stretches import Stretch, joined, overlap_ms, touching
 from gate.model.settings import Echo
 from gate.sound.voice import Span
+from player.speech import BELOW_LOUD_DB, ONSET_FRAMES
 
 _WORD_GAP_MS = 250
 # How much of a word must have a pitch: at least the first, and a share of it up to the second.
 _LEAST_PITCHED_MS, _AMPLY_PITCHED_MS, _PITCHED_SHARE = 60, 250, 0.2
 # This far under the caller's own level, a voice is a television or what an echo canceller let through.
 _FAINT_DB = 18
+# A last "s" or "t" may come this long after the voice, and counts if it stands this far above the background.
+_TAIL_MS, _OVER_BACKGROUND_DB = 300, 2
+_ECHO_LASTS_MS = 600
+_LINE_MS = 3000
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,31 @@ def callers_words(channel: Channel, caller: Side, agent: Side) -> tuple[list[Str
         for sound in joined(caller.sound, _WORD_GAP_MS)
         if channel.level_db(*sound) > usual_db - _FAINT_DB
     )
+    words = list(_with_tails(channel, words, caller, agent))
     return words, sorted([*(piece for piece in pieces if piece not in levels_db), *loud])
+
+
+def _with_tails(channel: Channel, words: Sequence[Stretch], caller: Side, agent: Side) -> Iterator[Stretch]:
+    """End each phrase where a scripted line would end, at its last sound, which need not have a voice in it."""
+    echo_ms = caller.echo.delay_ms + _ECHO_LASTS_MS if caller.echo else 0
+    voice, quiet = agent.voice, np.ones(len(channel.levels_db), np.bool_)
+    for start_ms, end_ms in (*caller.voice, *(voice if caller.echo else ())):
+        quiet[frames(start_ms - _TAIL_MS, end_ms + max(_TAIL_MS, echo_ms))] = False
+    background_db = np.quantile(channel.levels_db[quiet], 0.95) if quiet.any() else 0
+    for phrase, following in zip(words, [*words[1:], None], strict=False):
+        until_ms = phrase.end_ms + _TAIL_MS
+        own_db = channel.levels_db[frames(phrase.end_ms - _LINE_MS, phrase.end_ms)]
+        is_last = following is None or following.start_ms > until_ms
+        if is_last and len(own_db) and not touching(voice, phrase.end_ms - echo_ms, until_ms):
+            loud_db = np.quantile(own_db[own_db >= own_db.max() - BELOW_LOUD_DB], 0.95)
+            since_ms = phrase.end_ms - (ONSET_FRAMES - 1) * FRAME_MS
+            sounds = channel.levels_db[frames(since_ms, until_ms)] >= max(
+                loud_db - BELOW_LOUD_DB, background_db + _OVER_BACKGROUND_DB
+            )
+            lasting = np.flatnonzero(np.convolve(sounds, np.ones(ONSET_FRAMES)) == ONSET_FRAMES)
+            if len(lasting):
+                phrase = Stretch(phrase.start_ms, since_ms + (int(lasting[-1]) + 1) * FRAME_MS)
+        yield phrase
 
 
 def _is_pitched(channel: Channel, piece: Stretch) -> bool:

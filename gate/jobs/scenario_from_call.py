@@ -73,6 +73,8 @@ def _script(call: HeardCall) -> Iterator[str]:
     for turn in call.turns[1:]:
         yield f"  - audio: {_line_file(turn)}     # at {clock(turn.voiced_from_ms)}"
         yield from (f"    {key}" for key in _timing(call, turn))
+        if turn.line and turn.line.expect_silence:
+            yield "    # expect: silence       # if it needs no answer: it got none in the call"
     yield ""
     yield "# limits:"
     yield "#   voice_to_voice: 2500ms"

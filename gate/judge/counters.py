@@ -54,7 +54,7 @@ def unobservable(call: HeardCall) -> list[str]:
         seen.discard("caller_turn")
     hidden = [signal for signal in SIGNALS if signal not in seen]
     if call.recorded and call.media.played_by == "unknown":
-        hidden += ["underrun", "network"]
+        hidden += ["underrun", "network", "hang_up"]
     interrupts = any(line.interrupt_ms is not None for line in call.settings.lines)
     return [*hidden, "stop"] if interrupts and call.settings.stop_unobservable else hidden
 
