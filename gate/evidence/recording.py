@@ -127,6 +127,8 @@ def _note(reply: Reply, played: Played) -> None:
     reply.first_chunk, reply.last_chunk = reply.first_chunk or played.chunk, played.chunk
     reply.first_speech_ms, reply.last_speech_ms = reply.first_heard_ms, reply.last_heard_ms
     reply.last_chunk_ms, reply.done_ms = played.start_ms, played.end_ms
+    reply.stand_in |= played.chunk.stand_in
+    reply.unclear_ms += played.chunk.duration_ms * played.chunk.unclear
 
 
 class _SavedSide:

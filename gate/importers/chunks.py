@@ -20,8 +20,10 @@ def labelled_chunks(
     """Yield each chunk with its start. Together they cover all `length` samples."""
     end_ms = length * 1000 / rate
     voice, sound = side.voice, joined(side.sound, _MARGIN_MS)
+    unclear = [Stretch(span.start_ms, span.end_ms) for span in side.spans if not span.clear]
+    unclear = joined(unclear, _MARGIN_MS)
     extents = list(_extents(replies, sound, end_ms))
-    edges_ms = {0.0, end_ms, *(at_ms for stretch in (*extents, *sound) for at_ms in stretch)}
+    edges_ms = {0.0, end_ms, *(at_ms for stretch in (*extents, *sound, *unclear) for at_ms in stretch)}
     edges_ms |= {
         extent.start_ms - _MARGIN_MS
         for extent in extents
@@ -40,7 +42,15 @@ def labelled_chunks(
             (round(max(start_ms, from_ms) - from_ms, 3), round(min(until_ms, to_ms) - from_ms, 3))
             for start_ms, until_ms in spoken
         )
-        audio = Audio(to_ms - from_ms, speech, first, reply=str(index + 1) if in_reply else None)
+        audio = Audio(
+            to_ms - from_ms,
+            speech,
+            first,
+            reply=str(index + 1) if in_reply else None,
+            sound=bool(touching(sound, middle_ms, middle_ms)),
+            stand_in=side.stand_in and bool(speech),
+            unclear=bool(touching(unclear, middle_ms, middle_ms)),
+        )
         yield from_ms, audio
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gate.importers.channel import measure
 from gate.importers.stretches import Stretch, joined, touching
 from gate.importers.turn_taking import FoundLine, FoundReply, find_lines, find_replies
-from gate.importers.voices import Side, callers_words, without_echo
+from gate.importers.voices import Side, callers_words, with_stand_in, without_echo
 from gate.model.findings import Unchecked
 from gate.model.records import LineStarted, TurnEnded
 from gate.model.settings import Echo, Limits, Line, Settings
@@ -156,7 +156,7 @@ class Conversation:
 def find_conversation(agent: Clip, caller: Clip, limits: Limits) -> Conversation:
     """Find the caller's lines and the agent's replies. `agent` is the agent's side as it was heard."""
     agent_channel, caller_channel = measure(agent), measure(caller)
-    agent_side = without_echo(agent_channel, [caller_channel])
+    agent_side = with_stand_in(without_echo(agent_channel, [caller_channel]))
     caller_side = without_echo(caller_channel, [agent_channel])
     words, noises = callers_words(caller_channel, caller_side, agent_side)
     end_ms = max(agent_channel.duration_ms, caller_channel.duration_ms)

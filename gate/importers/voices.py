@@ -23,6 +23,7 @@ _FAINT_DB = 18
 _TAIL_MS, _OVER_BACKGROUND_DB = 300, 2
 _ECHO_LASTS_MS = 600
 _LINE_MS = 3000
+_STAND_IN_MS = 300  # A shorter sound is a knock on the line.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Side:
     spans: list[Span]
     echo: Echo | None
     """How the others came back on this channel, if they did."""
+    stand_in: bool = False
+    """Whether it has no voice at all, so that its other sound is labelled as voice."""
 
     @property
     def voice(self) -> list[Stretch]:
@@ -53,6 +56,15 @@ def without_echo(channel: Channel, others: Sequence[Channel]) -> Side:
             level_db, delay_ms = median(p.level_db for p in paths), median(p.delay_ms for p in paths)
             echo = Echo(round(level_db), delay_ms)
     return Side(list(_within(channel.spans, own)) if echo else channel.spans, echo)
+
+
+def with_stand_in(agent: Side) -> Side:
+    """Let an agent's sound stand in for its voice if it has none, as in a live call."""
+    lasting = [each for each in joined(agent.sound, _WORD_GAP_MS) if each.length_ms >= _STAND_IN_MS]
+    if agent.voice or not lasting:
+        return agent
+    spans = [replace(s, label="voice") for s in agent.spans if touching(lasting, s.start_ms, s.end_ms)]
+    return Side(spans, agent.echo, stand_in=True)
 
 
 def _within(spans: Iterable[Span], own: NDArray[np.bool_]) -> Iterator[Span]:

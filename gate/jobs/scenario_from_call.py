@@ -4,6 +4,7 @@ import contextlib
 import io
 import tempfile
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import soundfile
@@ -16,6 +17,7 @@ from gate.model.heard import HeardCall
 from gate.model.turns import Turn
 from gate.model.wording import clock, printable
 from gate.store.folder import Run, open_run
+from player.completion import BLIND_QUIET_MS
 
 PRIVACY = "The files in lines/ hold a real person's voice and words. Check that you may keep and share them."
 _PROFILE = "network.yaml"
@@ -95,6 +97,10 @@ def _timing(call: HeardCall, turn: Turn) -> Iterator[str]:
     ended_ms = max(
         (r.last_heard_ms for r in call.replies if r.first_heard_ms < turn.voiced_from_ms), default=0
     )
+    # A `wait` counts from the end of the answer, and runs on through an idle prompt.
+    for reply, following in pairwise(answers):
+        if following.first_heard_ms - reply.last_heard_ms >= BLIND_QUIET_MS:
+            ended_ms = min(ended_ms, reply.last_heard_ms)
     if (wait_ms := turn.start_ms - max(ended_ms, before.spoken_ms)) >= _SHORTEST_WAIT_MS:
         yield f"wait: {_seconds(wait_ms)}"
 

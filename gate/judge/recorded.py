@@ -21,6 +21,7 @@ _ADVICE = {
     "missing_turn": _NO_ANSWER,
     "unanswered": "Listen to the line, since only its words show that it asked for an answer. To put the same line "
     "to the agent again, make a scenario with `playgate init DIR --from FILE`.",
+    "no_voice": "Listen to `heard.wav`: the caller may have heard only ringing or music. Check --agent-channel too.",
     "dropout": "The agent's audio came late, or packets were lost on the way. A packet capture of such a call "
     "tells which: `playgate check call.pcap`.",
     "overlap": "The agent took a pause for the end of the caller's turn, or did not stop when the caller spoke. "
@@ -51,6 +52,8 @@ def _is_at_edge(fault: Fault, edges_ms: Sequence[float]) -> bool:
 
 def reblamed(call: HeardCall, found: Found) -> Found:
     """Blame the agent only where the sound itself tells. A capture shows more, and keeps its blame."""
+    if isinstance(found, Unchecked) and found.what == "limits.answer":
+        return Unchecked(found.what, "a recorded call does not show tools, so a filler counts as the answer")
     if isinstance(found, Fault) and call.media.played_by == "unknown":
         found.blame = "agent" if found.kind in _ONLY_AN_AGENTS and call.media.has_caller else "unknown"
         if advice := _ADVICE.get(found.kind):

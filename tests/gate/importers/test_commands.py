@@ -5,10 +5,11 @@ import os
 import shutil
 
 import pytest
+import yaml
 
 from tests.gate.importers.calls import Call, agent_says, save
 from tests.gate.importers.test_recordings import with_hole
-from tests.harness import kinds, playgate
+from tests.harness import kinds, playgate, virtual_call
 
 
 def test_a_folder_is_listed_worst_first_and_goes_on_past_what_it_cannot_read(tmp_path):
@@ -36,6 +37,27 @@ def test_a_folder_is_listed_worst_first_and_goes_on_past_what_it_cannot_read(tmp
         (calls / name).unlink()
     again = playgate("check", calls, "--out", out, "--jobs", 1)
     assert (again.returncode, "1 of 2 calls passed" in again.stdout) == (2, True)
+
+
+def test_a_recording_becomes_a_scenario_that_runs_with_its_timing(tmp_path):
+    call = Call().agent(3, at_s=0.3).caller(1, after_s=2).agent(8)
+    call.caller("backchannel", at_s=call.starts_s[-1] + 1.5).agent(3, after_s=4).caller(3).agent(
+        agent_says(1)[:16_000]
+    )
+    call.caller("interrupt", at_s=call.starts_s[-1] + 1.5).agent(5)
+    path = save(tmp_path / "it's: #1.wav", call.channels())
+    done = playgate("init", tmp_path, "--from", path, "--agent-channel", 1)
+    assert (done.returncode, "a real person's voice" in done.stderr) == (0, True)
+    judgement = virtual_call(tmp_path, yaml.safe_load((tmp_path / "scenario.yaml").read_text("utf-8")))
+    assert judgement.result.verdict == "pass"
+    greeting, first, backchannel, second, interruption = judgement.call.turns
+    assert [
+        first.voiced_from_ms - greeting.stretches[-1][1],
+        backchannel.voiced_from_ms - first.stretches[0][0],
+        second.voiced_from_ms - first.stretches[-1][1],
+        interruption.voiced_from_ms - second.stretches[0][0],
+    ] == pytest.approx([2000, 1500, 1000 * (call.starts_s[5] - call.starts_s[4] + 4), 1500], abs=120)
+    assert backchannel.backchannel_of is first
 
 
 @pytest.mark.parametrize(

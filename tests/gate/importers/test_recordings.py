@@ -75,6 +75,33 @@ def test_turn_taking_faults_are_found_on_their_lines(check):
     assert all(finding.advice for finding in result.findings)
 
 
+def tone(length_s):
+    return 5000 * np.sin(2 * np.pi * 440 * np.arange(round(length_s * RATE)) / RATE)
+
+
+@pytest.mark.parametrize(
+    ("after_line", "expected"),
+    [
+        (lambda call: call.agent(5, after_s=4), {("dead_air", "warn")}),
+        (lambda call: call.agent(5, after_s=9), {("dead_air", "fail")}),
+        (lambda call: call.agent(3).agent(8, after_s=9), {("dead_air", "fail")}),
+        (lambda call: call.agent(tone(1)).agent(tone(1), after_s=3).agent(5, after_s=3), set()),
+        (lambda call: call.agent(8).agent(3, after_s=9), set()),
+    ],
+    ids=["slow", "slower", "after a filler", "ringing", "idle prompt"],
+)
+def test_dead_air_is_quiet_while_the_agent_owes_an_answer(check, after_line, expected):
+    call = after_line(Call().agent(3, at_s=0.3).caller(2))
+    assert {(f.kind, f.severity) for f in check(call.channels(), agent_channel=1).findings} == expected
+
+
+def test_an_agent_with_no_voice_is_judged_by_its_sound(check):
+    result = check(
+        Call().caller(2, at_s=0.3).agent(tone(2) * np.hanning(2 * RATE) ** 0.2).channels(), agent_channel=1
+    )
+    assert (kinds(result), result.counters.caller_turns) == ({"no_voice"}, 1)
+
+
 @pytest.mark.parametrize("options", [{"agent_channel": 1}, {}], ids=["as a call", "apart"])
 def test_the_callers_voice_hides_no_hole(check, options):
     holed, at_s = with_hole(agent_says(8))
