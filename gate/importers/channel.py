@@ -50,8 +50,8 @@ def measure(clip: Clip) -> Channel:
     """Read the clip once, and measure it."""
     meter = _Meter(clip.rate)
     spans = find_spans(meter.passing(clip.blocks()), clip.rate)
-    bands, pitched, levels_db = map(np.concatenate, (meter.bands, meter.pitched, meter.levels_db))
-    return Channel(spans, bands, pitched, levels_db, meter.count * 1000 / clip.rate)
+    bands, levels_db = np.concatenate(meter.bands), np.concatenate(meter.levels_db)
+    return Channel(spans, bands, np.concatenate(meter.pitched), levels_db, meter.count * 1000 / clip.rate)
 
 
 class _Meter:
