@@ -29,6 +29,8 @@ _LONG_FILLER_WAIT_MS = 8000.0
 _PROMPT_GAP_MS = 2000.0
 # After a shorter silence, only the same short speech twice is a prompt.
 _SHORT_PROMPT_GAP_MS, _PROMPT_MS, _SAME_LENGTH_MS = 900.0, 4000.0, 60.0
+# A prompt that is known for one is answered at once, before a prebuffer can hold the next.
+_AFTER_PROMPT_MS = 400.0
 # A voice that cannot be told from its background may never seem to stop.
 _UNCLEAR_TURN_MS = 40_000.0
 
@@ -131,20 +133,18 @@ class Waiting:
     def _prompt_window_ms(self) -> float:
         """A quiet window that ends before the agent's next idle prompt. Infinity if none is expected."""
         line, replies = self._asked.line, self._replies
+        spoken = self._turn.stretches
+        gaps_ms = [later[0] - earlier[1] for earlier, later in pairwise(spoken)]
+        self.may_shorten = len(gaps_ms) >= 2 and min(gaps_ms[-2:]) >= _SHORT_PROMPT_GAP_MS
+        resumed = sum(gap_ms >= _PROMPT_GAP_MS for gap_ms in gaps_ms) if not (line and line.quiet_ms) else 0
+        if self.may_shorten:
+            before_ms, last_ms = (to_ms - from_ms for from_ms, to_ms in spoken[-2:])
+            if resumed >= 4 or (last_ms < _PROMPT_MS and abs(last_ms - before_ms) < _SAME_LENGTH_MS):
+                return _AFTER_PROMPT_MS
         if replies.window_ms() > replies.quiet_ms:
             return inf  # it stopped inside a word
-        if self._following and self._following.expect_prompt and not (line and line.quiet_ms):
-            return completion.QUIET_MS
-        if len(spoken := self._turn.stretches) < 3:
-            return inf
-        gaps_ms = [later[0] - earlier[1] for earlier, later in pairwise(spoken)]
-        shortest_ms = min(gaps_ms[-2:])
-        self.may_shorten = shortest_ms >= _SHORT_PROMPT_GAP_MS
-        before_ms, last_ms = (to_ms - from_ms for from_ms, to_ms in spoken[-2:])
-        if self.may_shorten and last_ms < _PROMPT_MS and abs(last_ms - before_ms) < _SAME_LENGTH_MS:
-            return min(completion.QUIET_MS, shortest_ms / 2)
-        resumed_twice = sum(gap_ms >= _PROMPT_GAP_MS for gap_ms in gaps_ms) >= 2
-        return completion.QUIET_MS if resumed_twice and not (line and line.quiet_ms) else inf
+        expects_prompt = self._following and self._following.expect_prompt and not (line and line.quiet_ms)
+        return completion.QUIET_MS if expects_prompt or resumed >= 2 else inf
 
     def _after_pause(self, now_ms: float, due_ms: float, last_word_ms: float) -> float:
         """Add the next line's `wait`. It counts from the agent's answer, and a prompt does not restart it."""

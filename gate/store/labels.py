@@ -6,7 +6,9 @@ replaces them a moment later.
 
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from math import inf
+from typing import Literal
 
 from gate.sound.voice import Span, VoiceTracker
 from player.chunks import Chunk, Spans
@@ -20,6 +22,11 @@ _STEP_MS = 240.0
 _PROOF_MS = 500.0
 # The end of a sound, or the cut in a word, may fall just after its label.
 _TAIL_MS = 30.0
+_SYLLABLE_MS = 400.0
+_SAME_SPEECH_MS = 1000.0
+
+# Why all that came before must be labelled now: the agent said that it ended, or no more came, or we cannot wait.
+_Break = Literal["ended", "stopped", "going_on"]
 
 
 class Labeller:
@@ -27,13 +34,14 @@ class Labeller:
 
     def __init__(self, rate: int) -> None:
         self._tracker = VoiceTracker(rate)
-        self._unheard: deque[Samples | None] = deque()  # None: label all that came before
+        self._unheard: deque[Samples | _Break] = deque()
         self._waiting: deque[tuple[float, Chunk]] = deque()  # each with its start in the stream
         self._spans: deque[Span] = deque()
         self._never_voice: set[int] = set()
         self._proof = _VoiceProof()
         self._rate = rate
         self._added = 0
+        self._last_span: Span | None = None
         self._added_ms: float | None = None  # when `work` first saw the latest chunk
 
     def add(self, chunk: Chunk, samples: Samples, *, may_be_voice: bool = True) -> None:
@@ -47,7 +55,7 @@ class Labeller:
 
     def pause(self) -> None:
         """Note that no audio will follow on from the last chunk."""
-        self._unheard.append(None)
+        self._unheard.append("ended")
 
     @property
     def has_backlog(self) -> bool:
@@ -63,22 +71,35 @@ class Labeller:
         if self._added_ms is None:
             self._added_ms = now_ms
         if self._waiting and not self._unheard and now_ms - self._added_ms >= _IDLE_MS:
-            self.pause()
+            self._unheard.append("stopped")
         self._hear(self._tracker.fed_ms + _STEP_MS)
 
     def flush(self) -> None:
-        """Label every chunk that waits."""
-        self.pause()
+        """Label every chunk that waits, though the stream may go on."""
+        self._unheard.append("going_on")
         self._hear(inf)
+
+    def _last_spans(self, how: _Break) -> list[Span]:
+        """Settle what the net has left open. A word that was cut off at its start is too short for the net."""
+        spans, end_ms = self._tracker.flush(), self._tracker.fed_ms
+        if how == "going_on" or not spans or end_ms - spans[0].start_ms > _SYLLABLE_MS:
+            return spans
+        before = self._last_span
+        if before and spans[0].start_ms - before.end_ms < _SAME_SPEECH_MS:
+            is_word = before.label == "voice"
+        else:
+            is_word = how == "stopped" and spans[-1].end_ms >= end_ms - _TAIL_MS
+        return [replace(span, label="voice") for span in spans] if is_word else spans
 
     def _hear(self, until_ms: float) -> None:
         tracker, waiting = self._tracker, self._waiting
         while self._unheard and tracker.fed_ms < until_ms:
-            samples = self._unheard.popleft()
-            if samples is not None:
-                self._spans += tracker.feed(samples)
-            elif tracker.settled_ms < tracker.fed_ms:
-                self._spans += tracker.flush()
+            if not isinstance(item := self._unheard.popleft(), str):
+                spans = tracker.feed(item)
+            else:
+                spans = self._last_spans(item) if tracker.settled_ms < tracker.fed_ms else []
+            self._spans += spans
+            self._last_span = spans[-1] if spans else self._last_span
         while waiting and waiting[0][0] + waiting[0][1].duration_ms <= tracker.settled_ms + 1e-3:
             self._label(*waiting.popleft())
 
