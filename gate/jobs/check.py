@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gate.importers.audio import save_recording
+from gate.importers.capture import is_capture_file, save_capture
 from gate.importers.options import CheckOptions
 from gate.importers.sides import open_sides
 from gate.jobs.place import conclude
@@ -75,13 +76,15 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 def refuse_bad_input(given: Given, options: CheckOptions) -> None:
     """Raise InputError for a file that was named and cannot be checked, before any work is done."""
-    if not given.in_folder:
+    if not (given.in_folder or is_capture_file(given.path)):
         open_sides(given.path, options)
 
 
 def save_runs(given: Given, options: CheckOptions, out: Path) -> list[Path]:
     """Save each call in a file as a run, and return the runs' folders."""
     name = printable(given.name if given.in_folder else given.path.stem)
+    if is_capture_file(given.path):
+        return save_capture(given.path, options, out, name)
     return [save_recording(open_sides(given.path, options, in_folder=given.in_folder), options, out, name)]
 
 

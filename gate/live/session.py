@@ -20,11 +20,11 @@ from gate.config.plan import Plan
 from gate.live.microphone import Microphone
 from gate.live.script import Script
 from gate.live.stamps import stamp_in
-from gate.live.uplink import Uplink, wire_bytes
+from gate.live.uplink import Uplink
 from gate.model import ceilings
 from gate.model.records import BackgroundPacket, Ended, LineStarted, Received, Record, Sent, Tick, TurnEnded
 from gate.model.signalling import Signal
-from gate.model.wire import FRAME_MS, Message, Packet, Sound
+from gate.model.wire import FRAME_MS, Message, Packet, Sound, wire_bytes
 from gate.protocols import Output, Protocol, ToolRequest
 from gate.protocols.base import BadAudio
 from gate.store.agent_audio import Ingest

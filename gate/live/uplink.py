@@ -6,17 +6,8 @@ from math import inf
 
 from gate.model.records import LineDelivered
 from gate.model.turns import Turn
-from gate.model.wire import ENDPOINT_MS, FRAME_MS, Message, Packet
+from gate.model.wire import ENDPOINT_MS, FRAME_MS, Message, Packet, wire_bytes
 from netem import Profile
-
-# IP, UDP, RTP and SRTP's tag.
-PACKET_OVERHEAD_BYTES = 50
-
-
-def wire_bytes(message: Message | Packet) -> int:
-    if isinstance(message, Packet):
-        return len(message.payload) + PACKET_OVERHEAD_BYTES
-    return len(message) if isinstance(message, bytes) or message.isascii() else len(message.encode())
 
 
 class Uplink:

@@ -14,6 +14,16 @@ MIN_RATE, MAX_RATE = 1000, 384_000
 
 Message = str | bytes
 
+# IP, UDP, RTP and SRTP's tag.
+PACKET_OVERHEAD_BYTES = 50
+
+
+def wire_bytes(message: Message | Packet) -> int:
+    """Return how many bytes a message takes on the link."""
+    if isinstance(message, Packet):
+        return len(message.payload) + PACKET_OVERHEAD_BYTES
+    return len(message) if isinstance(message, bytes) or message.isascii() else len(message.encode())
+
 
 @dataclass(frozen=True, slots=True)
 class Sound:

@@ -43,7 +43,7 @@ class Entry:
     @property
     def is_call(self) -> bool:
         """Whether it is a call that playgate placed or replayed."""
-        return not self.damaged and self.result.protocol != "recording"
+        return not self.damaged and self.result.protocol not in ("recording", "capture")
 
 
 def holds_runs(argument: str) -> bool:

@@ -10,10 +10,9 @@ from gate.config.plan import Plan
 from gate.live.browser.mixer import Mixer
 from gate.live.browser.relay import Socket
 from gate.live.session import Session
-from gate.live.uplink import wire_bytes
 from gate.model.page import PAGE_CLOSED, PER_MS, RATE
 from gate.model.records import LineDelivered, Received, Record, Stall, Tapped
-from gate.model.wire import ENDPOINT_MS, FRAME_MS, Message
+from gate.model.wire import ENDPOINT_MS, FRAME_MS, Message, wire_bytes
 from gate.protocols import Output, Protocol, ToolRequest
 from gate.store.folder import TAP, RunWriter, Wav
 from gate.store.labels import Labeller

@@ -1,0 +1,203 @@
+"""Saves each call in a packet capture as a run, as if the gate had received the agent's packets itself."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+
+from gate import events as ev
+from gate.importers.capture_calls import CapturedCall, find_calls
+from gate.importers.capture_sound import as_heard, as_sent, guess_agent
+from gate.importers.conversation import Conversation, find_conversation
+from gate.importers.options import CheckOptions
+from gate.importers.turn_taking import open_edges_ms
+from gate.model.errors import InputError
+from gate.model.records import Ended, Note, Received, Recorded
+from gate.model.settings import DAY_MS, MEDIA, Settings
+from gate.model.wire import Packet, wire_bytes
+from gate.model.wording import printable
+from gate.store.agent_audio import Ingest
+from gate.store.folder import RunWriter
+from gate.store.timeline import header_for
+from netem import ProfileError, load_profile
+from netem.importers.capture import is_capture
+
+_COPY_SAMPLES = 1 << 16
+
+
+def is_capture_file(path: Path) -> bool:
+    """Return whether a file begins as a pcap or pcapng capture does."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return is_capture(file.read(4))
+    return False
+
+
+def save_capture(path: Path, options: CheckOptions, out: Path, name: str) -> list[Path]:
+    """Save the calls and return their folders. One that cannot be played, among some that can, is inconclusive."""
+    calls = _calls_in(path, options)
+    problems = [_problem(call) for call in calls]
+    if all(problems):
+        raise InputError(f"{path}: {problems[0]}")
+    with contextlib.ExitStack() as undo:
+        folders = []
+        for number, (call, problem) in enumerate(zip(calls, problems, strict=True), 1):
+            run = _Run(path, options, name if len(calls) == 1 else f"{name} call {number}", out, undo)
+            folders.append(run.unplayable(problem) if problem else run.save(call))
+        undo.pop_all()
+    return folders
+
+
+def _calls_in(path: Path, options: CheckOptions) -> list[CapturedCall]:
+    if (options.channel, options.caller, options.caller_channel) != (None,) * 3:
+        raise InputError(f"{path} is a capture. It takes --agent-channel, but no other channel or --caller")
+    if options.agent_channel not in (None, 0, 1):
+        raise InputError(
+            f"{path} is a capture, so --agent-channel is 0 if the agent placed the call, and 1 if it answered"
+        )
+    try:
+        calls = find_calls(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except ProfileError as error:
+        raise InputError(f"{path}: {error}") from None
+    if not calls:
+        raise InputError(f"{path} holds no RTP. Capture the UDP ports of the audio too, and not only SIP's")
+    return calls
+
+
+def _problem(call: CapturedCall) -> str | None:
+    if call.end_ms - call.start_ms > DAY_MS / 4:
+        return "a call in it is over six hours long. Cut it into parts"
+    return next(filter(None, (flow.problem for flows in call.sent_by for flow in flows)), None)
+
+
+@dataclass
+class _Run:
+    """The run of one call, and where it goes. `undo` removes its folder if any call cannot be saved."""
+
+    path: Path
+    options: CheckOptions
+    name: str
+    out: Path
+    undo: contextlib.ExitStack
+
+    def unplayable(self, problem: str) -> Path:
+        with self._writer(self.out) as writer:
+            writer.write(Ended(0.0, "silent", f"the call cannot be judged: {problem}"))
+        return writer.dir
+
+    def save(self, call: CapturedCall) -> Path:
+        sent = [as_sent(call.packets(side), call.duration_ms) for side in (0, 1)]
+        side, unchecked = self.options.agent_channel, []
+        if side is None:
+            side = 1 if call.is_whole or call.sent_by[1] else 0
+            if all(call.sent_by) and not call.is_whole:
+                side = guess_agent(sent)
+                why = (
+                    f"the capture does not show the call's set-up, so {call.address(side)} was taken for the agent "
+                    f"by how it talks. If that is the caller, give --agent-channel {1 - side}"
+                )
+                unchecked.append(("the other direction", why))
+        # The lines go into a run's header, but can be found only once the agent's audio has been played.
+        with tempfile.TemporaryDirectory() as scratch, self._writer(Path(scratch)) as draft:
+            ingest = Ingest(draft, None)
+            received = [*_received(call.packets(side), ingest)]
+            if ingest.labeller:
+                ingest.labeller.flush()
+            heard = as_heard(received, ingest.rate or 8000, call.duration_ms)
+            talk = find_conversation(heard, sent[1 - side], self.options.limits)
+            signals = [*_signals(call, side)]
+            if call.sent_by[1 - side]:
+                unchecked += [(each.what, each.why) for each in talk.unchecked()]
+            else:
+                unchecked.append(("turns", "the capture holds only one direction of the audio"))
+            with self._writer(self.out, talk) as writer:
+                for offset in range(0, draft.audio.length if draft.audio else 0, _COPY_SAMPLES):
+                    writer.add_audio(draft.read_audio(offset, _COPY_SAMPLES), heard.rate)
+                doubt = _doubt(call, side, talk, told=self.options.agent_channel is not None)
+                edges_ms = [open_edges_ms(talk.replies)]
+                writer.write(
+                    Recorded(0.0, [side], edges_ms, echo=talk.echo, unchecked=unchecked, doubt=doubt)
+                )
+                writer.write(
+                    Note(0.0, f"the agent is {call.address(side)}, and the caller {call.address(1 - side)}")
+                )
+                for record in sorted([*received, *signals, *talk.records()], key=lambda record: record.at_ms):
+                    writer.write(record)
+                no_rtp = None if call.sent_by[side] else _no_rtp(call, side)
+                writer.write(Ended(talk.end_ms, "silent", no_rtp) if no_rtp else Ended(talk.end_ms))
+        return writer.dir
+
+    @contextlib.contextmanager
+    def _writer(self, out: Path, talk: Conversation | None = None) -> Iterator[RunWriter]:
+        settings = Settings(
+            scenario=self.name,
+            agent=printable(self.path.name),
+            protocol="capture",
+            transport="sip",
+            media=MEDIA["sip"],
+            link=load_profile("clean").to_dict(),
+            player="jitter",
+            labels="net",
+            limits=self.options.limits,
+        )
+        if talk:
+            settings.lines, settings.timeout_ms = talk.lines, talk.timeout_ms
+        header = header_for(settings, self.options.command(self.path))
+        with contextlib.closing(RunWriter(out, header, talk.line_audio() if talk else [])) as writer:
+            self.undo.callback(shutil.rmtree, writer.dir, ignore_errors=True)
+            yield writer
+        if writer.error:
+            raise InputError(f"cannot save the run in {out}: {writer.error.strerror}. Choose another --out")
+
+
+def _received(packets: list[tuple[float, Packet]], ingest: Ingest) -> Iterator[Received]:
+    """Decode the packets in the order of their arrival, as a live call does."""
+    seen, at_ms = set(), 0.0
+    for arrived_ms, packet in packets:
+        # A capture on several interfaces holds every packet more than once.
+        if (key := (packet.source, packet.sequence, packet.timestamp)) in seen:
+            continue
+        seen.add(key)
+        with contextlib.suppress(ValueError):  # it is then concealed, like one that was lost
+            if audio := ingest.packet(packet):
+                at_ms = round(max(arrived_ms, at_ms + 0.001), 3)
+                yield Received(at_ms, at_ms, wire_bytes(packet), [audio], datagram=True)
+
+
+def _signals(call: CapturedCall, side: int) -> Iterator[Received]:
+    """Yield the agent's transfers and its hang-up."""
+    if sip := call.sip:
+        events: list[tuple[float, ev.Event]] = [
+            (at_ms, ev.Transfer(to)) for at_ms, by, to in sip.transfers.values() if by == side
+        ]
+        events += [(sip.ended_ms, ev.Closed())] if sip.ended_by == side else []
+        for at_ms, event in events:
+            at_ms = round(min(max(at_ms - call.start_ms, 0), call.duration_ms), 3)
+            yield Received(at_ms, at_ms, 0, [event])
+
+
+def _no_rtp(call: CapturedCall, side: int) -> str:
+    return (
+        f"the capture holds RTP from {call.address(1 - side)}, but none from the agent's side. Check its filter, and "
+        f"NAT on the way. If that address is the agent's, give --agent-channel {1 - side}"
+    )
+
+
+def _doubt(call: CapturedCall, side: int, talk: Conversation, *, told: bool) -> str | None:
+    """Say why a call in which no fault is found is still no pass."""
+    if call.sip and call.is_whole and call.sip.answered_ms == inf:
+        return "the capture shows no answer to the INVITE, so its audio may be only the network's"
+    if not talk.agent.voice:
+        return f"there is no speech from {call.address(side)}, which was taken for the agent"
+    if not (told or talk.found or call.is_whole) and all(call.sent_by):
+        return (
+            f"only {call.address(side)} speaks, and the capture does not show who that is. If it is the agent, give "
+            f"--agent-channel {side}. If it is the caller, give --agent-channel {1 - side}"
+        )
+    return None
