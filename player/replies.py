@@ -66,10 +66,13 @@ class Replies:
         self._line, self.prompt_is_next = (start_ms, end_ms), False
 
     def begin(self, now_ms: float, id: str | None, speaker: str | None = None) -> Reply:
-        """Open a new reply."""
-        reply = Reply(id, now_ms, self.tool_events, speaker)
-        reply.is_prompt, self.prompt_is_next = self.prompt_is_next, False
-        self.all.append(reply)
+        """Open a new reply, or name the one whose audio has overtaken the event that announces it."""
+        reply = self.find(None) if self.events_apart and id is not None else None
+        if reply and reply.id is None and reply.open and now_ms < reply.last_speech_ms + TRAIL_MS:
+            reply.id, reply.tool_events, reply.speaker = id, self.tool_events, speaker
+        else:
+            self.all.append(reply := Reply(id, now_ms, self.tool_events, speaker))
+        reply.is_prompt, self.prompt_is_next = reply.is_prompt or self.prompt_is_next, False
         self._by_id[id] = reply
         return reply
 

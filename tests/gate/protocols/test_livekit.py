@@ -232,6 +232,11 @@ def test_a_tool_turn_passes_whether_the_state_comes_before_the_sound_or_after(
     assert result.turns[0].reply.endswith("An hour.")
 
 
+def test_a_reply_whose_sound_overtakes_its_state_is_still_ended_by_it(tmp_path):
+    result = Script(events_late_ms=400).wait(900).say(sentence(5)).call(tmp_path).result
+    assert (result.verdict, result.findings) == ("pass", [])
+
+
 def test_the_caller_waits_for_as_long_as_the_agent_is_thinking(tmp_path):
     script = Script().wait(2200).tell(agent_info("thinking")).say(sentence(6), then="thinking")
     result = script.wait(5000).say(sentence(5)).call(tmp_path, [QUESTION]).result
