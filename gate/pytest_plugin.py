@@ -52,6 +52,9 @@ class Gate:
         options.setdefault("out", out)
         if isinstance(profile := options.get("profile"), str | os.PathLike):
             options["profile"] = self._profile(os.fspath(profile))
+        for name in ("caller", "scenario"):
+            if isinstance(path := options.get(name), str | os.PathLike):
+                options[name] = self._file(os.fspath(path))
         try:
             if job is gate.replay and str(subject) == "last":
                 from gate.store.folder import newest_run

@@ -57,13 +57,12 @@ def capacity(
     The number of calls doubles until one fails, and is then narrowed down. It exits 1 if even one call fails,
     and 3 if the test machine reached its own limit first.
     """
-    import msgspec
-
     from gate.config.overrides import Overrides
     from gate.jobs.batch import plan_calls
     from gate.jobs.capacity import find_capacity, most_calls
     from gate.jobs.progress import Progress
     from gate.live.shutdown import Interrupt
+    from gate.model.json_text import to_json
     from gate.model.result import Result
     from gate.model.wire import Unreachable
     from gate.model.wording import counted
@@ -96,7 +95,7 @@ def capacity(
     progress.say(found.summary)
     progress.say(f"The plot is in {page}")
     if as_json:
-        click.echo(msgspec.json.encode(found).decode())
+        click.echo(to_json(found))
     sys.exit(3 if found.limited_by == "rig" else 0 if found.holds else 1 if "fail" in verdicts else 3)
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 import click
-import msgspec
 
 from gate.cli.tables import print_table
 from gate.jobs.progress import Progress
 from gate.jobs.replay import open_replayable, replay_command
 from gate.jobs.sweep import Row, Sweeper
 from gate.judge.verdict import Judgement
+from gate.model.json_text import to_json
 from gate.model.wording import span
 from netem import Profile
 
@@ -66,7 +66,7 @@ def sweep(
             rows.append(row := Row.of(profile.name, player, sweeper.sweep(profile, player, seeds)))
             progress.status("")
             if as_json:
-                click.echo(msgspec.json.encode(row).decode())
+                click.echo(to_json(row))
             if row.failed:
                 hints.append((row.fail_rate, replay_command(judgement.run.dir, spec, player, row.worst_seed)))
     if not as_json:

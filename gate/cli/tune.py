@@ -38,13 +38,12 @@ def tune(
 
     RUN is a run's folder, or `last`. Exits 1 if no buffer can hold the call.
     """
-    import msgspec
-
     from gate.cli.sweeping import open_for_replay
     from gate.jobs import tune as tuning
     from gate.jobs.progress import Progress
     from gate.jobs.replay import read_profiles
     from gate.jobs.sweep import Sweeper
+    from gate.model.json_text import to_json
     from gate.model.wording import printable
 
     judgement, progress, held = open_for_replay(run, whole=True), Progress(), True
@@ -57,5 +56,5 @@ def tune(
             )  # fmt: skip
             progress.status("")
             held = held and found.prebuffer_ms is not None
-            click.echo(msgspec.json.encode(found).decode() if as_json else printable(found.summary))
+            click.echo(to_json(found) if as_json else printable(found.summary))
     sys.exit(int(not held))

@@ -46,7 +46,7 @@ def turn_on_account(plan: Plan, interrupt: Interrupt, say: Callable[[str], None]
         raise InputError(f"cannot keep locks in {folder}: {error.strerror}. Set PLAYGATE_LOCKS") from None
     try:
         with contextlib.suppress(OSError):
-            path.write_text(f"process {os.getpid()} ({plan.settings.scenario})", "utf-8")
+            path.write_text(f"process {os.getpid()} ({plan.settings.scenario})", "utf-8", "replace")
         yield
     finally:
         lock.release()

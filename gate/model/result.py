@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from gate.model.findings import Blame, Unchecked
+from gate.model.json_text import to_json
 from gate.model.kinds import KINDS, Severity
 from gate.model.settings import Shard
 from gate.model.wording import counted, printable, span
@@ -139,7 +139,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
     def to_json(self) -> str:
         """Write the result as `--json` prints it."""
-        return msgspec.json.encode(self).decode()
+        return to_json(self)
 
 
 def exit_code(results: list[Result]) -> int:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from gate.model.capacity import Capacity, Step
+from gate.model.json_text import to_json
 from gate.model.settings import Settings
 from gate.report.rendering import render
 from gate.store.folder import replacing
@@ -36,7 +35,7 @@ def write_capacity(capacity: Capacity, settings: Settings, out: Path, stem: str)
     ]
     out.mkdir(parents=True, exist_ok=True)
     with replacing(out / f"{stem}.json") as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(capacity)) + b"\n")
+        draft.write_bytes(to_json(capacity, indent=2).encode() + b"\n")
     with replacing(page := out / f"{stem}.html") as draft:
         folders = {run: Path(run).name for step in capacity.steps for run in step.runs}
         render("capacity.html", draft, capacity=capacity, settings=settings, plots=plots, folders=folders)

@@ -49,6 +49,11 @@ def line_file(number: int) -> str:
     return f"line-{number}.wav"
 
 
+def for_soundfile(path: Path) -> str | bytes:
+    """Return a path in the form in which soundfile opens it, even if the name is not UTF-8."""
+    return str(path) if sys.platform == "win32" else os.fsencode(path)
+
+
 class Wav:
     """Mono 16-bit WAV that can be read while it grows, and still opens if its writer is killed."""
 

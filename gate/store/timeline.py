@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from gate.model.errors import InputError
+from gate.model.json_text import to_json
 from gate.model.records import FORMAT, Header, Record
 from gate.model.settings import MEDIA, Settings
 from gate.store.builds import client_build
@@ -18,7 +19,11 @@ _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 
 def encode(record: Header | Record) -> bytes:
-    return _encoder.encode(record) + b"\n"
+    """Write one line of the timeline."""
+    try:
+        return _encoder.encode(record) + b"\n"
+    except UnicodeEncodeError:
+        return to_json(record, exact=False).encode() + b"\n"
 
 
 def read(path: Path) -> tuple[Header, list[Record]]:
