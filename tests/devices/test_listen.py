@@ -8,7 +8,9 @@ import soundfile
 from click.testing import CliRunner
 
 from gate.cli import main
-from gate.importers.audio import open_recording, save_recording
+from gate.importers.audio import save_recording
+from gate.importers.options import CheckOptions
+from gate.importers.sides import open_sides
 from gate.jobs import listen as listening
 from tests.harness import LINES
 
@@ -112,7 +114,9 @@ def test_a_long_runs_cues_come_from_another_process(listen, run, monkeypatch):
 def test_a_checked_recording(listen, tmp_path):
     samples = soundfile.read(LINES / "01.flac", dtype="int16")[0]
     soundfile.write(tmp_path / "voice.wav", samples, 24_000)
-    run = save_recording(open_recording(tmp_path / "voice.wav", None), None, tmp_path)
+    run = save_recording(
+        open_sides(tmp_path / "voice.wav", CheckOptions()), CheckOptions(), tmp_path, "voice"
+    )
     assert same_sound(listen(run).sound, samples)
     refused = listen(run, "--only", "caller")
     assert refused.exit_code == 2

@@ -20,10 +20,12 @@ class Details {
     byId("details").scrollTop = 0;
   }
 
-  // Scrolls past the verdict if the pane is still below the screen's edge.
+  // Scrolls past the verdict if the pane is still below the screen's edge, or covers the player.
   reveal() {
-    const hiddenPx = byId("details").getBoundingClientRect().top - (byId("player")?.offsetHeight ?? 0) - 10;
-    if (!narrow.matches && hiddenPx > 0 && byId("details").getBoundingClientRect().bottom > innerHeight) scrollBy(0, hiddenPx);
+    const [player, pane] = ["player", "details"].map((id) => byId(id)?.getBoundingClientRect());
+    if (narrow.matches && this.row && player?.bottom > pane.top) scrollBy(0, player.top);
+    const hiddenPx = pane.top - (player?.height ?? 0) - 10;
+    if (!narrow.matches && hiddenPx > 0 && pane.bottom > innerHeight) scrollBy(0, hiddenPx);
   }
 
   close() {

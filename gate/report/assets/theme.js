@@ -1,4 +1,4 @@
-// What both pages share: the light and dark themes, keys, and the words of a search.
+// What all pages share: the light and dark themes, keys, and the words of a search.
 
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -54,4 +54,4 @@ byId("theme").addEventListener("click", () => {
   setTheme(asked.get("theme"));
   history.replaceState(null, "", `#${asked}`);
 });
-onKeys({ t: () => byId("theme").click(), "/": () => byId("search").focus(), escape: () => byId("search").blur() });
+onKeys({ t: () => byId("theme").click(), "/": () => byId("search")?.focus(), escape: () => byId("search")?.blur() });

@@ -8,7 +8,9 @@ import pytest
 import soundfile
 
 from gate import events as ev
-from gate.importers.audio import open_recording, save_recording
+from gate.importers.audio import save_recording
+from gate.importers.options import CheckOptions
+from gate.importers.sides import open_sides
 from gate.model.records import Ended, Note, Received
 from gate.model.settings import MEDIA, Settings
 from gate.model.wire import Packet
@@ -28,6 +30,10 @@ def _call(factory, lines, reference=None, **overrides):
     judgement = virtual_call(factory.mktemp("run"), scenario, **overrides)
     judgement.run.close()
     return judgement.run.dir
+
+
+def _checked(factory, path, options):
+    return rebuilt(save_recording(open_sides(path, options), options, factory.mktemp("run"), path.stem))
 
 
 @contextlib.contextmanager
@@ -71,9 +77,12 @@ def unreachable(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def recording(tmp_path_factory):
-    return rebuilt(
-        save_recording(open_recording(LINES / "03.flac", None), None, tmp_path_factory.mktemp("run"))
-    )
+    return _checked(tmp_path_factory, LINES / "03.flac", CheckOptions())
+
+
+@pytest.fixture(scope="session")
+def two_sided(tmp_path_factory, passing):
+    return _checked(tmp_path_factory, passing / "heard.wav", CheckOptions(agent_channel=0))
 
 
 @pytest.fixture(scope="session")

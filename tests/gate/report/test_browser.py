@@ -95,7 +95,9 @@ def assert_plays(page, run, *stretches_ms):
         played = played[len(stretch) :]
 
 
-@pytest.mark.parametrize("kind", ["passing", "failing", "unreachable", "recording", "webrtc", "hostile"])
+@pytest.mark.parametrize(
+    "kind", ["passing", "failing", "unreachable", "recording", "two_sided", "webrtc", "hostile"]
+)
 def test_every_kind_of_run_opens_and_fits_a_phone(visit, request, kind):
     run = request.getfixturevalue(kind)
     page = visit(run)
@@ -230,6 +232,10 @@ def test_a_turns_details_give_its_completion_times_with_the_player_in_view(visit
         assert 0 < stage["y"] < stage["y"] + stage["height"] < details["y"] < height - 200
         page.keyboard.press("Escape")
         assert page.text_content("#shown") == ""
+    page.evaluate("scrollTo(0, 0)")
+    page.keyboard.press("k")
+    stage, details = (page.locator(part).bounding_box() for part in ("#stage", "#details"))
+    assert 0 < stage["y"] + stage["height"] < details["y"]
 
 
 def test_search_finds_the_times_and_words_that_are_shown(visit, failing):
