@@ -49,7 +49,7 @@ def _wait_for(text, process, log):
 
 @contextlib.contextmanager
 def served_rooms(folder):
-    """Run both until the block ends. Yields the words that put a command into their namespace."""
+    """Run both until the block ends. Yields the words that put a command, and an SDK's Python, into their namespace."""
     python, shim = environment("livekit"), folder / "loopback_as_ethernet.so"
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-o", shim, BOTS / "loopback_as_ethernet.c", "-ldl"], check=True
@@ -66,9 +66,10 @@ def served_rooms(folder):
     with _running([*isolated, *_server_command()], folder / "server.log", cwd=ROOT) as server:
         _wait_for("up", server, folder / "server.log")
         inside = ["nsenter", f"--target={server.pid}", "--user", "--net", "--preserve-credentials"]
-        worker_command = [*inside, "env", f"LD_PRELOAD={shim}", python, BOTS / "livekit_bot.py"]
+        sdk_python = [*inside, "env", f"LD_PRELOAD={shim}", python]
+        worker_command = [*sdk_python, BOTS / "livekit_bot.py"]
         with _running(
             worker_command, folder / "worker.log", cwd=folder, env=os.environ | ENVIRONMENT
         ) as worker:
             _wait_for("registered", worker, folder / "worker.log")
-            yield inside
+            yield inside, sdk_python
