@@ -1,6 +1,6 @@
 """How often a verdict is wrong: `python -m benchmarks.trust [CALLS] [--live] [--only TEXT]`.
 
-It goes round every case of `trust_cases` on every protocol. On the virtual clock, each call draws its voice,
+It goes round every case of `tests/trust_cases.py` on every protocol. On the virtual clock, each call draws its voice,
 pace, chunk size and thinking time from its own seed. The voices other than the bundled one need Piper.
 Live, calls are placed six at a time with `--retakes 2`, half of them with every core saturated.
 """
@@ -24,13 +24,13 @@ import numpy as np
 import soundfile
 
 from benchmarks.rig import served_agent
-from benchmarks.trust_cases import GROUPS, Case
 from gate.jobs.workers import cores
 from gate.sound.files import read_audio
 from pipeline import script
 from pipeline.audio import Clip
 from pipeline.providers.scripted import recordings
 from tests.harness import playgate, virtual_call, write_scenario
+from tests.trust_cases import GROUPS, Case
 
 CACHE = Path(tempfile.gettempdir(), "playgate-trust-voices")
 VOICES = {

@@ -233,7 +233,7 @@ class Agent:
             self._emit(events.Failed(error.provider, str(error)))
         if visit.preparing.done and self.present:
             visit.arrived = True
-            if self._options.greeting == "true":
+            if self._options.greeting in ("true", "short"):
                 self._greet(now_ms, visit)
 
     def _greet(self, now_ms: float, visit: _Visit) -> None:

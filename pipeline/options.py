@@ -122,7 +122,9 @@ class Options:
     names: str = _option("ga", _one_of("ga", "beta"), "Realtime event names: ga or beta (ga)")
     build: str = _option("", _stamp, "the build stamp (a digest of the agent's source)")
 
-    greeting: str = _option("true", _one_of("true", "false", "request"), "true, false or request (true)")
+    greeting: str = _option(
+        "true", _one_of("true", "false", "request", "short"), "true, false, request or short (true)"
+    )
     barge_in: bool = _option(True, _switch, "stop when the caller interrupts (true)")
     backchannel_ms: float = _option(360.0, _duration(), "shorter speech does not interrupt by length (360ms)")
     silence_ms: float = _option(800.0, _duration(30), "the silence that ends a caller's turn (800ms)")

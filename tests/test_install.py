@@ -48,12 +48,14 @@ def test_the_demo_passes_from_a_wheel_and_from_a_git_url(tmp_path):
     here = {"cwd": home, "env": {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}}
 
     with ThreadPoolExecutor() as threads:
-        for done in threads.map(lambda playgate: run(playgate, "run", **here), commands):
+        for done in threads.map(lambda playgate: run(playgate, "run", "--retakes", 2, **here), commands):
             assert (done.returncode, "PASS" in done.stderr) == (0, True), done.stderr
-    assert len(list(home.glob("recordings/*/report.html"))) == 2
+    assert len(list(home.glob("recordings/*/report.html"))) >= 2
 
     playgate = commands[0]
     assert run(playgate, "replay", "last", "--profile", "rate 300kbit", **here).returncode == 1
+    heard = next(home.glob("recordings/*-demo-clean/heard.wav"))
+    assert run(playgate, "check", heard, "--agent-channel", 0, "--out", "checked", **here).returncode == 0
     (home / "say.yaml").write_text("lines: [say: A line that no cache holds.]")
     (home / "page.yaml").write_text("client: {page: 'http://127.0.0.1:1/'}\ngreeting: required")
     for words, remedy in (

@@ -29,7 +29,7 @@ _LONG_FILLER_WAIT_MS = 8000.0
 _PROMPT_GAP_MS = 2000.0
 # After a shorter silence, only the same short speech twice is a prompt.
 _SHORT_PROMPT_GAP_MS, _PROMPT_MS, _SAME_LENGTH_MS = 900.0, 4000.0, 60.0
-# A prompt that is known for one is answered at once, before a prebuffer can hold the next.
+# A prompt that is known for one is answered at once.
 _AFTER_PROMPT_MS = 400.0
 # A voice that cannot be told from its background may never seem to stop.
 _UNCLEAR_TURN_MS = 40_000.0
@@ -106,8 +106,8 @@ class Waiting:
         """When the agent will have finished. Infinity while it owes something."""
         turn, replies = self._turn, self._replies
         if turn.answers:
-            if "quiet" in turn.met and (window_ms := self._prompt_window_ms()) < replies.window_ms():
-                turn.met["quiet"] = min(turn.met["quiet"], max(heard_ms, replies.last_speech_ms) + window_ms)
+            if "quiet" in turn.met:
+                turn.met["quiet"] = min(turn.met["quiet"], self._before_prompt_ms(heard_ms))
             if "quiet" in turn.met and self._may_be_ringing():
                 turn.met["quiet"] = max(turn.met["quiet"], heard_ms + RING_GAP_MS)
             if self._asked.awaits_result and self._asked.result_ms is None:
@@ -130,8 +130,8 @@ class Waiting:
             return False
         return not any(reply.has_speech and reply.began_ms < self._asked.start_ms for reply in replies.all)
 
-    def _prompt_window_ms(self) -> float:
-        """A quiet window that ends before the agent's next idle prompt. Infinity if none is expected."""
+    def _before_prompt_ms(self, heard_ms: float) -> float:
+        """When to speak so as to come before the agent's next idle prompt. Infinity if none is expected."""
         line, replies = self._asked.line, self._replies
         spoken = self._turn.stretches
         gaps_ms = [later[0] - earlier[1] for earlier, later in pairwise(spoken)]
@@ -139,12 +139,16 @@ class Waiting:
         resumed = sum(gap_ms >= _PROMPT_GAP_MS for gap_ms in gaps_ms) if not (line and line.quiet_ms) else 0
         if self.may_shorten:
             before_ms, last_ms = (to_ms - from_ms for from_ms, to_ms in spoken[-2:])
-            if resumed >= 4 or (last_ms < _PROMPT_MS and abs(last_ms - before_ms) < _SAME_LENGTH_MS):
-                return _AFTER_PROMPT_MS
-        if replies.window_ms() > replies.quiet_ms:
-            return inf  # it stopped inside a word
+            # These count from its arrival, or a prebuffer could be holding the next one by then.
+            if last_ms < _PROMPT_MS and abs(last_ms - before_ms) < _SAME_LENGTH_MS:
+                return max(heard_ms, replies.last_speech_ms + _AFTER_PROMPT_MS)
+            if resumed >= 4:
+                return max(heard_ms, replies.last_speech_ms + completion.QUIET_MS)
         expects_prompt = self._following and self._following.expect_prompt and not (line and line.quiet_ms)
-        return completion.QUIET_MS if expects_prompt or resumed >= 2 else inf
+        stopped_in_word = replies.window_ms() > replies.quiet_ms
+        if stopped_in_word or not (expects_prompt or resumed >= 2):
+            return inf
+        return max(heard_ms, replies.last_speech_ms) + completion.QUIET_MS
 
     def _after_pause(self, now_ms: float, due_ms: float, last_word_ms: float) -> float:
         """Add the next line's `wait`. It counts from the agent's answer, and a prompt does not restart it."""

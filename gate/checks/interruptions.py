@@ -73,6 +73,13 @@ FALSE_BARGE_IN = Cause(
     "the agent cut off {reply} at {at}: the caller was silent",
     "Something other than speech set off its interruption, such as a late transcript or a timer. Look in its log.",
 )
+BACKGROUND_NOISE = Cause(
+    "self_interruption",
+    "background_noise",
+    "the agent cut off {reply} at {at}: the caller was silent, with only their background to hear",
+    "The agent probably takes the noise behind the caller for speech. Raise its voice detection's threshold, or "
+    "suppress noise ahead of it.",
+)
 CAME_BACK = Cause(
     "stale_audio",
     "after_clear",
@@ -165,7 +172,8 @@ def check(call: HeardCall) -> Iterator[Fault]:
     for clear, reply in call.clears:
         if not any(_caused(turn, clear, reply) for turn in call.turns[1:]):
             turn = call.turn_of(reply, clear.at_ms)
-            cause = OWN_ECHO if call.settings.echo else FALSE_BARGE_IN
+            cause = FALSE_BARGE_IN if call.settings.caller_snr_db is None else BACKGROUND_NOISE
+            cause = OWN_ECHO if call.settings.echo else cause
             yield cause.at(clear.at_ms, 0.0, turn.number, reply)
     yield from _dropped(call)
 

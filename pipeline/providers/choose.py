@@ -14,7 +14,7 @@ def choose_providers(options: Options) -> Providers:
     providers = Providers(
         EnergyDetector,
         scripted.ListedTranscriber(options.transcripts),
-        scripted.ScriptedReplier(options.think_ms),
+        scripted.ScriptedReplier(options.think_ms, short_greeting=options.greeting == "short"),
         scripted.RecordedVoice(),
         tools,
     )

@@ -49,14 +49,15 @@ class ListedTranscriber:
 
 
 class ScriptedReplier:
-    def __init__(self, think_ms: float) -> None:
+    def __init__(self, think_ms: float, *, short_greeting: bool = False) -> None:
         self._think_ms = think_ms
+        self._greeting = script.Answer(script.GREETING.sentences[-1:]) if short_greeting else script.GREETING
 
     def reply(self, request: Request) -> Steps[str | ToolCall]:
         answers = script.COLLEAGUE_ANSWERS if request.character.seat else script.ANSWERS
         answer = answers[(request.line - 1) % len(answers)]
         if request.arrival and not request.character.seat:
-            answer = script.GREETING
+            answer = self._greeting
         elif request.arrival:
             answer = answers[0]
         if request.rounds:

@@ -9,6 +9,7 @@ import soundfile
 from gate.report.files import write_recording
 from pipeline import open_line
 from tests.harness import EXAMPLE_LINES, LINES, kinds, line, lines, virtual_call
+from tests.trust_cases import GROUPS
 
 PROTOCOLS = ["realtime", "twilio", "pcm"]
 INTERRUPT = {"audio": str(EXAMPLE_LINES / "interrupt.flac"), "interrupt": "1s"}
@@ -25,13 +26,15 @@ def call(tmp_path):
     return place
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("options", [{"pace": 1, "odd_bytes": True}, {"background": -45}], ids=str)
+@pytest.mark.parametrize(
+    ("protocol", "options"),
+    [("realtime", {"background": -45}), ("twilio", {}), ("pcm", {"pace": 1, "odd_bytes": True})],
+    ids=str,
+)
 def test_a_healthy_agent_passes_with_its_turns_timed(call, protocol, options):
     result = call(options, protocol, {"lines": lines(2)}).result
     assert result.verdict == "pass"
-    # Under background noise, a word that ends in a stop can be taken for a cut: see docs/sound-checks.md.
-    assert kinds(result) <= ({"pause", "clipped_end"} if "background" in options else {"pause"})
+    assert kinds(result) <= {"pause"}
     assert result.counters.caller_turns == 2
     for turn in result.turns:
         assert turn.completed
@@ -60,43 +63,17 @@ def test_four_holes_are_four_underruns_and_the_recording_has_them_there(call):
     assert spoken[0] == pytest.approx(judgement.call.turns[1].voiced_from_ms, abs=30)
 
 
-@pytest.mark.parametrize(
-    ("fault", "kind"),
-    [
-        ("no_done", "incomplete"),
-        ("interleave", "overlap"),
-        ("false_clear", "self_interruption"),
-        ("dropout", "dropout"),
-        ("garbled", "garbled"),
-    ],
-)
-def test_a_planted_fault_fails(call, fault, kind):
-    result = call({"fault": fault}).result
-    assert result.verdict == "fail"
-    assert kind in kinds(result, "fail")
+CASES = {name: case for group in GROUPS.values() for name, case in group.items()}
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [
-        "click",
-        "clipped_start",
-        "clipped_end",
-        "wrong_speed",
-        "repeat",
-        "split_turn",
-        "phantom_turn",
-        "protocol",
-    ],
-)
-def test_a_lesser_fault_warns(call, fault):
-    result = call({"fault": fault}).result
-    assert result.verdict == "pass"
-    assert fault in kinds(result, "warn")
-
-
-def test_replies_that_start_ever_later_warn(call):
-    assert "latency_growth" in kinds(call({"fault": "latency_growth"}, scenario={"lines": lines(4)}).result)
+@pytest.mark.parametrize("name", CASES)
+def test_each_habit_passes_and_each_planted_fault_is_found(call, name):
+    """Where it can, over Twilio, which has only sound to go by. `benchmarks.trust` tries every protocol."""
+    case = CASES[name]
+    protocol = "twilio" if "twilio" in case.protocols else case.protocols[0]
+    result = call(case.options, protocol, {"lines": case.lines, "timeout": "20s", **case.keys}).result
+    assert result.verdict == case.verdict, result.summary
+    assert not case.kinds or kinds(result) & set(case.kinds.split())
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

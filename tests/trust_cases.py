@@ -42,7 +42,7 @@ HEALTHY = {
     "late_done": Case({"late_done": True}, TWO),
     "sentence_pause": Case({"sentence_pause": True}, TWO),
     "trailing_filler": Case({"trailing_filler": True}, THREE),
-    "eager": Case({"eager": True}, HESITATES),
+    "eager": Case({"eager": True, "think": "800ms"}, HESITATES),
     "hang_up_after": Case({"hang_up_after": 1}, ONE),
     "interrupted": Case({}, INTERRUPTS),
     "backchannel": Case({}, BACKCHANNEL),
