@@ -27,11 +27,11 @@ def compare(before: str, after: str, tolerance: str, markdown: Path | None, as_j
 
     BEFORE and AFTER are each a run, or a folder of runs. Ten takes of each scenario are advised.
     """
-    import msgspec
     from rich.console import Console
     from rich.text import Text
 
     from gate.jobs.compare import compare_runs
+    from gate.model.json_text import to_json
     from gate.report.comparison_tables import as_markdown, for_terminal
     from gate.report.markdown import append_markdown
 
@@ -44,5 +44,5 @@ def compare(before: str, after: str, tolerance: str, markdown: Path | None, as_j
             console.print(part, soft_wrap=isinstance(part, Text))
     click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()), err=as_json)
     if as_json:
-        click.echo(msgspec.json.encode(comparison).decode())
+        click.echo(to_json(comparison))
     sys.exit({"pass": 0, "fail": 1, "inconclusive": 3}[comparison.verdict])

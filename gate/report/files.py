@@ -1,18 +1,18 @@
 """The files that are made from a run's evidence: the recording, the result and the report."""
 
-import msgspec
 import soundfile
 
 from gate.judge.verdict import Judgement
+from gate.model.json_text import to_json
 from gate.report.index_link import link_to_index, linked_index
-from gate.store.folder import HEARD, REPORT, RESULT, replacing
+from gate.store.folder import HEARD, REPORT, RESULT, for_soundfile, replacing
 
 
 def write_recording(judgement: Judgement) -> None:
     """Write heard.wav."""
     with replacing(judgement.run.dir / HEARD) as draft:
         try:
-            with soundfile.SoundFile(draft, "x", judgement.source.rate, 2, "PCM_16") as file:
+            with soundfile.SoundFile(for_soundfile(draft), "x", judgement.source.rate, 2, "PCM_16") as file:
                 for block in judgement.source.blocks():
                     file.write(block)
         except (soundfile.SoundFileError, AssertionError):  # its way of saying that a write came up short
@@ -22,7 +22,7 @@ def write_recording(judgement: Judgement) -> None:
 def write_result(judgement: Judgement) -> None:
     """Write result.json."""
     with replacing(judgement.run.dir / RESULT) as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(judgement.result)) + b"\n")
+        draft.write_bytes(to_json(judgement.result, indent=2).encode() + b"\n")
 
 
 def write_report(judgement: Judgement) -> None:

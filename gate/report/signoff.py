@@ -18,7 +18,7 @@ from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
 from gate.model.records import FORMAT
 from gate.model.result import Builds
-from gate.store.folder import AGENT_AUDIO, HEARD, TAP, TIMELINE, Run, line_file, replacing
+from gate.store.folder import AGENT_AUDIO, HEARD, TAP, TIMELINE, Run, for_soundfile, line_file, replacing
 
 MAX_FIELD_CHARS = 10_000
 _MAX_NOTE_BYTES = 1 << 20
@@ -152,7 +152,7 @@ def _evidence_hash(run: Run) -> str:
 def is_own_recording(judgement: Judgement) -> bool:
     """Tell whether heard.wav is what the evidence sounds like, even if another machine rendered it."""
     try:
-        with soundfile.SoundFile(judgement.run.file(HEARD)) as file:
+        with soundfile.SoundFile(for_soundfile(judgement.run.file(HEARD))) as file:
             if (file.format, file.channels, file.samplerate) != ("WAV", 2, judgement.source.rate):
                 return False
             for block in judgement.source.blocks():

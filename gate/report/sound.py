@@ -16,6 +16,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from gate.store.folder import for_soundfile
 from player.codecs import Samples, resample, to_samples
 
 RATE = 24_000
@@ -32,7 +33,7 @@ _LEAST_SILENCE_MS, _SILENT, _AROUND_MS = 5, 0.005, 100
 def outline(path: Path) -> NDArray[np.uint8]:
     """The peak of each `PEAK_MS`, a row for each side. It holds square roots, so that quiet speech shows."""
     rows = [np.empty((2, 0), np.uint8)]
-    with soundfile.SoundFile(path) as file:
+    with soundfile.SoundFile(for_soundfile(path)) as file:
         for block in file.blocks(file.samplerate * 5, dtype="int16"):
             starts = np.arange(0, len(block) * 1000, file.samplerate * PEAK_MS) // 1000
             peaks = np.maximum.reduceat(np.abs(block.T, dtype=np.float32, order="C"), starts, axis=1)
@@ -42,7 +43,7 @@ def outline(path: Path) -> NDArray[np.uint8]:
 
 def silences(path: Path, from_ms: float, to_ms: float) -> list[tuple[float, float]]:
     """The start and length of each stretch between two moments where the agent's side is as good as silent."""
-    with soundfile.SoundFile(path) as file:
+    with soundfile.SoundFile(for_soundfile(path)) as file:
         step = max(1, file.samplerate // 2000)
         step_ms = step * 1000 / file.samplerate
         first, last = (round(at_ms / step_ms) for at_ms in (from_ms, to_ms))
@@ -62,7 +63,7 @@ def silences(path: Path, from_ms: float, to_ms: float) -> list[tuple[float, floa
 
 def pieces(path: Path) -> Iterator[str]:
     """Each in base64."""
-    with soundfile.SoundFile(path) as file:
+    with soundfile.SoundFile(for_soundfile(path)) as file:
         rate = file.samplerate
         length, margin = rate * PIECE_MS // 1000, rate * _MARGIN_MS // 1000
         bps = _LONG_CALL_BPS if file.frames > rate * _LONG_CALL_S else _BPS

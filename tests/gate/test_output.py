@@ -3,10 +3,12 @@
 import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from tests.harness import ROOT, command
+from tests.harness import LINES, ROOT, command, lines, playgate, virtual_call
 
 
 @pytest.fixture
@@ -32,3 +34,14 @@ def test_a_full_disk_is_one_line_and_never_a_pass():
         2,
         "Error: standard output could not be written: the disk is full.\n",
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf_8_get_their_verdict(tmp_path):
+    name = os.fsdecode(b"caf\xe9")
+    (folder := tmp_path / name).mkdir()
+    virtual_call(folder, {"stem": name, "lines": lines(1)}).run.close()
+    (checked,) = playgate("check", LINES / "01.flac", "--out", folder, "--json").results
+    assert (Path(checked["run_dir"]) / "report.html").exists()
+    reported = playgate("report", folder, "--json", "--junit", tmp_path / "junit.xml")
+    assert (reported.returncode, {each["scenario"] for each in reported.results}) == (0, {"01", "caf\ufffd"})
