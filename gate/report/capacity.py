@@ -26,19 +26,15 @@ def write_capacity(capacity: Capacity, settings: Settings, out: Path, stem: str)
     steps = sorted({step.calls: step for step in capacity.steps}.values(), key=lambda step: step.calls)
     plots = [
         _plot("Least audio left in the buffer", steps, "margin_ms"),
-        _plot(
-            "Voice-to-voice: median, and 95th percentile dashed",
-            steps,
-            "voice_to_voice_ms",
-            "voice_to_voice_p95_ms",
-        ),
+        _plot("Voice-to-voice", steps, "voice_to_voice_ms", "voice_to_voice_p95_ms"),
     ]
     out.mkdir(parents=True, exist_ok=True)
     with replacing(out / f"{stem}.json") as draft:
         draft.write_bytes(to_json(capacity, indent=2).encode() + b"\n")
     with replacing(page := out / f"{stem}.html") as draft:
         folders = {run: Path(run).name for step in capacity.steps for run in step.runs}
-        render("capacity.html", draft, capacity=capacity, settings=settings, plots=plots, folders=folders)
+        values = {"capacity": capacity, "settings": settings, "plots": plots, "folders": folders}
+        render("capacity.html", draft, ("theme.js",), **values)
     return page
 
 
