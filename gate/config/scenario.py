@@ -17,6 +17,10 @@ class Decibels(float):
     """A level, written as `-20` or `-20dB`."""
 
 
+class Ratio(float):
+    """How far one level stands above another, written as `10` or `10dB`."""
+
+
 def _doc(text: str) -> Meta:
     return Meta(description=text)
 
@@ -104,9 +108,7 @@ class Caller(_Section):
     """What the caller's microphone picks up besides the lines."""
 
     background: Annotated[str, _doc("An audio file that plays through the whole call, in a loop")]
-    snr: Annotated[Decibels, _doc("How far the lines stand above it")] = field(
-        default_factory=lambda: Decibels(15)
-    )
+    snr: Annotated[Ratio, _doc("How far the lines stand above it")] = field(default_factory=lambda: Ratio(15))
 
 
 class Echo(_Section):

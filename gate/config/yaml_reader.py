@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import yaml
 from msgspec import inspect as types
 
-from gate.config.scenario import Decibels, Duration
+from gate.config.scenario import Decibels, Duration, Ratio
 from gate.model.errors import InputError, suggestion
 from gate.model.redaction import Secrets
 from netem.text import decode
@@ -239,9 +239,13 @@ def _scalar(text: str, kind: types.Type) -> Any:
             return word
         case types.CustomType(cls=cls) if cls is Duration:
             return Duration(parse_duration_ms(text))
-        case types.CustomType():
+        case types.CustomType(cls=cls):
             number = re.fullmatch(r"([-+\u2212]?\d+(?:[.,]\d+)?)\s*(?:db(?:fs)?)?", word)
             level = float(number[1].replace(",", ".").replace("\u2212", "-")) if number else math.inf
+            if cls is Ratio:
+                if not -20 <= level <= 120:
+                    raise ValueError(f"{text!r} must be a ratio from -20dB to 120dB, such as 10dB")
+                return Ratio(level)
             if not -120 <= level <= 0:
                 raise ValueError(f"{text!r} must be a level from -120dB to 0dB, such as -20dB")
             return Decibels(level)

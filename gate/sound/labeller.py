@@ -14,6 +14,7 @@ _BELOW_LOUD_DB = 30
 _FAINTEST_VOICE_DB = -70
 _MURMUR_DB, _MURMUR_RANGE_DB = -26, 22
 _CLEAR_DB = 14  # from the top of the background to the voice's loud frames
+_SOFTER_DB = 7
 # How long a frame waits for the net: always, and at most while the net half believes in a voice.
 _WAIT_FRAMES, _LONGEST_WAIT_FRAMES = 32, 72
 _PAUSE_FRAMES = 25  # After this long, the voice must prove itself afresh.
@@ -38,6 +39,7 @@ class Labeller:
     def __init__(self, level_dbfs: float | None = None) -> None:
         self._level_dbfs = level_dbfs
         self._background, self._ambience, self._voice = Background(), Ambience(), Levels(500)
+        self._latest, self._loudest_db = Levels(120), SILENT_DB  # of the voice
         self._levels: list[float] = []  # of the frames that wait for a label
         self._chances: list[float] = []
         self._recent = [0.0] * 8  # the chances of the last blocks
@@ -113,7 +115,15 @@ class Labeller:
         return max(known_db - 24, over_talk_db, min(known_db - 12, self._background.talk_db + 12))
 
     def _is_clear(self) -> bool:
-        return self._loud_db() - self._background.top_db >= _CLEAR_DB
+        loud_db = self._loud_db()
+        if len(self._voice) >= 200:
+            self._loudest_db = max(self._loudest_db, loud_db)
+        # On a noisy line, a voice that is much softer than the agent's may be somebody's in the background.
+        latest_db = self._latest.quantile(0.95)
+        is_soft = len(self._latest) >= 50 and latest_db < max(self._loudest_db - _SOFTER_DB, _MURMUR_DB)
+        if is_soft and latest_db - self._background.top_db < _BELOW_LOUD_DB:
+            return False
+        return loud_db - self._background.top_db >= _CLEAR_DB
 
     def _goes_on(self) -> bool:
         is_talking = self.settled + len(self._levels) - self._last_voice <= _PAUSE_FRAMES + BLOCK_FRAMES
@@ -196,6 +206,7 @@ class Labeller:
             if level_db > edge_db:
                 self._mark(self.settled, "voice", is_clear)
                 self._voice.add(level_db)
+                self._latest.add(level_db)
                 self._last_voice, self._voice_frames = self.settled, self._voice_frames + 1
             self.settled += 1
         self._levels, self._chances = [], []

@@ -22,6 +22,8 @@ _STEP_MS = 240.0
 _PROOF_MS = 500.0
 # The end of a sound, or the cut in a word, may fall just after its label.
 _TAIL_MS = 30.0
+# Sound that has gone on from the start of the call for this long, with no lull, is its background.
+_BACKDROP_MS, _LULL_MS = 15_000.0, 500.0
 _SYLLABLE_MS = 400.0
 _SAME_SPEECH_MS = 1000.0
 
@@ -41,6 +43,7 @@ class Labeller:
         self._proof = _VoiceProof()
         self._rate = rate
         self._added = 0
+        self._heard_until_ms = 0.0  # how long the line has sounded from its start, with no lull
         self._last_span: Span | None = None
         self._added_ms: float | None = None  # when `work` first saw the latest chunk
 
@@ -114,11 +117,15 @@ class Labeller:
             near.append(span)
         inside = [span for span in near if span.end_ms > start_ms + 1e-3]
         voice = [span for span in inside if span.label == "voice"]
-        chunk.sound = len(voice) < len(inside)
+        self._heard_until_ms = (
+            end_ms if inside and start_ms < self._heard_until_ms + _LULL_MS else self._heard_until_ms
+        )
+        is_backdrop = start_ms >= _BACKDROP_MS and start_ms < self._heard_until_ms + _LULL_MS
+        chunk.sound = len(voice) < len(inside) and not is_backdrop
         if chunk.offset in self._never_voice:
             self._never_voice.remove(chunk.offset)
             chunk.speech, chunk.stops_dead, chunk.sound = (), False, bool(inside)
-        elif not self._proof.holds and near and all(span.label == "sound" for span in near):
+        elif not (self._proof.holds or is_backdrop) and near and all(span.label == "sound" for span in near):
             chunk.stand_in = bool(chunk.speech or chunk.stops_dead)
         else:
             chunk.speech = _joined(voice, start_ms, chunk.duration_ms)

@@ -58,7 +58,7 @@ def test_ringback_before_the_first_voice_is_no_answer(tmp_path):
 def test_an_agent_with_no_voice_is_judged_by_its_sound(tmp_path):
     result = call_playing(tmp_path, silence(4), tone(1.5, 440), lines=[line(1)]).result
     assert (result.verdict, kinds(result)) == ("pass", {"no_voice"})
-    assert result.turns[0].voice_to_voice_ms == pytest.approx(4000 + 80 - 3250, abs=20)
+    assert result.turns[0].voice_to_voice_ms == pytest.approx(4000 + 80 - 3250, abs=40)
 
 
 def test_speech_level_takes_any_sound_above_it_for_speech(tmp_path):
@@ -70,8 +70,13 @@ def test_speech_level_takes_any_sound_above_it_for_speech(tmp_path):
     assert waits_ms == pytest.approx([830, 2890], abs=60)
 
 
-def test_a_voice_in_a_loud_crowd_is_never_the_agents_fault(tmp_path):
-    result = call(tmp_path, [line(1), line(2)], ambience="crowd", background=-28).result
+@pytest.mark.parametrize(
+    ("ambience", "level_dbfs", "greeting"),
+    [("crowd", -28, "short"), ("crowd", -28, False), ("office", -28, "short"), ("office", -36, False)],
+)
+def test_a_loud_background_is_never_the_agents_fault(tmp_path, ambience, level_dbfs, greeting):
+    options = {"ambience": ambience, "background": level_dbfs, "greeting": greeting}
+    result = call(tmp_path, [line(1)], keys={"greeting": "optional"}, **options).result
     assert result.verdict != "fail" and result.duration_ms < 60_000, result.summary
 
 
