@@ -111,6 +111,13 @@ class Transfer(_Event, tag="transfer"):
     to: str = ""
 
 
+class BackgroundSound(_Event, tag="background_sound"):
+    """Sound that is no steady ambience, such as typing, has played on a track beside the agent's voice."""
+
+    began_ms_ago: float
+    duration_ms: float
+
+
 class Malformed(_Event, tag="malformed"):
     """A message that the protocol does not allow."""
 
@@ -142,5 +149,5 @@ class Closed(_Event, tag="close"):
 Event = (
     Audio | Ready | Observed | ReplyStart | Text | AudioDone | Busy | Clear | ToolStart | ToolEnd | CallerTurn
     | Mark | Stamp | Reference | AgentError | CutOff | IdlePrompt | Blocked | Transfer | Malformed
-    | Overload | Closed
+    | BackgroundSound | Overload | Closed
 )  # fmt: skip

@@ -268,6 +268,9 @@ class Call:
             case ev.Transfer():
                 self.events.append(seen)
                 self.turns[-1].transferred = True
+            case ev.BackgroundSound():
+                self.events.append(seen)
+                return False
             case ev.CallerTurn() | ev.AgentError() | ev.CutOff() | ev.IdlePrompt() | ev.Malformed():
                 replies.prompt_is_next |= isinstance(event, ev.IdlePrompt)
                 self.events.append(seen)

@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import inf
 
 from gate.checks.latency import answer_heard_ms
+from gate.events import BackgroundSound
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
 from gate.model.settings import DEAD_AIR_MS
@@ -84,17 +85,29 @@ def _is_owed(call: HeardCall, turn: Turn, before: tuple[float, float], after: tu
 def _longest_quiet(call: HeardCall, from_ms: float, to_ms: float) -> tuple[float, float]:
     """The longest part of a wait in which there is no typing, music or ringback either."""
     sounds: list[list[float]] = []
-    for index in range(bisect_right(call.played, from_ms, key=lambda entry: entry.end_ms), len(call.played)):
-        if (entry := call.played[index]).start_ms >= to_ms:
-            break
-        if entry.chunk.sound and sounds and entry.start_ms - sounds[-1][1] < _SOUND_HOLE_MS:
-            sounds[-1][1] = entry.end_ms
-        elif entry.chunk.sound:
-            sounds.append([entry.start_ms, entry.end_ms])
+    for start_ms, end_ms in sorted(_other_sounds(call, from_ms, to_ms)):
+        if sounds and start_ms - sounds[-1][1] < _SOUND_HOLE_MS:
+            sounds[-1][1] = max(sounds[-1][1], end_ms)
+        else:
+            sounds.append([start_ms, end_ms])
     edges_ms = [from_ms, *(ms for sound in sounds if sound[1] - sound[0] >= _SOUND_MS for ms in sound), to_ms]
     first, *later = zip(edges_ms[::2], edges_ms[1::2], strict=True)
     quiets = [first, *((start, end) for start, end in later if end - start > _INSIDE_SOUND_MS)]
     return max(quiets, key=lambda quiet: quiet[1] - quiet[0])
+
+
+def _other_sounds(call: HeardCall, from_ms: float, to_ms: float) -> Iterator[tuple[float, float]]:
+    """The pieces of sound that is no voice, on the agent's own track or on one beside it."""
+    for index in range(bisect_right(call.played, from_ms, key=lambda entry: entry.end_ms), len(call.played)):
+        if (entry := call.played[index]).start_ms >= to_ms:
+            break
+        if entry.chunk.sound:
+            yield entry.start_ms, entry.end_ms
+    for seen in call.events:
+        if isinstance(sound := seen.event, BackgroundSound):
+            start_ms = seen.at_ms - sound.began_ms_ago
+            if start_ms < to_ms and start_ms + sound.duration_ms > from_ms:
+                yield max(from_ms, start_ms), start_ms + sound.duration_ms
 
 
 def _asked_for_ms(call: HeardCall, turn: Turn, from_ms: float, to_ms: float) -> float:

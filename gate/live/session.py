@@ -4,6 +4,7 @@ The shell hands it each message as it arrives, calls `advance` when `wake_ms` co
 returns. Tests do the same on a virtual clock.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
@@ -17,6 +18,7 @@ from gate.call.engine import Call
 from gate.call.tracks import agent_track
 from gate.config.caller_lines import DTMF_SPACING_MS
 from gate.config.plan import Plan
+from gate.live.background import BackgroundTrack
 from gate.live.microphone import Microphone
 from gate.live.script import Script
 from gate.live.stamps import stamp_in
@@ -55,6 +57,7 @@ class Session:
         self._datagrams = plan.profile.datagrams("down", settings.seed)
         # A link of its own, so that a replay, which carries only the voice, draws the same losses.
         self._background = plan.profile.datagrams("down", settings.seed)
+        self._background_tracks = defaultdict[int, BackgroundTrack](BackgroundTrack)
         self._in_flight: list[tuple[float, int, Received, Message | None]] = []
         self._in_flight_bytes = 0
         self._inflow = ceilings.Inflow()
@@ -101,9 +104,7 @@ class Session:
         if excess := self._inflow.excess(now_ms, size) or self._backlog():
             self.overload(now_ms, excess)
         elif isinstance(message, Packet) and message.background:
-            numbers = (message.source, message.sequence, message.timestamp)
-            for at_ms in self._background.send(now_ms, size):
-                self.record(BackgroundPacket(at_ms, *numbers, message.payload))
+            self._receive_background(now_ms, message, size)
         elif isinstance(message, Packet):
             self._receive_packet(now_ms, message, size)
         else:
@@ -193,6 +194,14 @@ class Session:
         if self._playing.player.depth_ms(self._now_ms) > ceilings.QUEUE_MS:
             return f"it sent over {ceilings.QUEUE_MS / 60_000:.0f} minutes of audio ahead of playback"
         return None
+
+    def _receive_background(self, now_ms: float, packet: Packet, size: int) -> None:
+        for at_ms in self._background.send(now_ms, size):
+            self.record(
+                BackgroundPacket(at_ms, packet.source, packet.sequence, packet.timestamp, packet.payload)
+            )
+        for sound in self._background_tracks[packet.source].hear(packet):
+            self.announce(now_ms, sound)
 
     def _receive_packet(self, now_ms: float, packet: Packet, size: int) -> None:
         try:

@@ -270,6 +270,20 @@ def test_a_background_track_is_in_the_recording_and_is_no_answer(tmp_path):
     assert np.abs(heard[: 2 * rate]).max() < 30 < 3000 < np.abs(heard[3 * rate :]).max()
 
 
+@pytest.mark.parametrize(("level", "verdict"), [(6000, "pass"), (0, "fail")])
+def test_typing_on_a_background_track_fills_a_long_wait_and_steady_ambience_does_not(
+    level, verdict, tmp_path
+):
+    rng = np.random.default_rng(1)
+    beside = rng.normal(0, 60, 13 * RATE)
+    for at in range(3 * RATE, 11 * RATE, RATE // 6):
+        beside[at : at + 2400] += rng.normal(0, level, 2400) * np.exp(-np.arange(2400) / 600)
+    script = Script().wait(2200).tell(agent_info("thinking")).wait(9000).say(sentence(5))
+    extra = packets_of(beside.astype(np.int16), background=True)
+    result = script.call(tmp_path, [QUESTION], extra=extra, timeout="20s").result
+    assert (result.verdict, kinds(result)) == (verdict, set() if level else {"dead_air"})
+
+
 @pytest.mark.parametrize(("after", "names_the_setting"), [("1s", True), ("3.2s", False)])
 def test_a_barge_in_that_fails_inside_the_warm_up_names_the_setting(after, names_the_setting, tmp_path):
     script = Script().wait(300).say(np.concatenate([sentence(1), sentence(2)]))
