@@ -22,7 +22,9 @@ def read_shard(ctx: click.Context, param: click.Parameter, text: str) -> tuple[i
 @click.argument("scenarios", nargs=-1, type=click.Path(path_type=Path), metavar="[SCENARIO]...")
 @click.option("--agent", metavar="URL", help="The agent to call.")
 @click.option(
-    "--protocol", metavar="NAME", help="realtime, twilio, pcm, pipecat, gemini, elevenlabs or deepgram."
+    "--protocol",
+    metavar="NAME",
+    help="realtime, twilio, pipecat, livekit, sip, or another in docs/protocols.md.",
 )
 @click.option("--build", metavar="STAMP", help="The build that the agent must show.")
 @click.option(

@@ -15,8 +15,8 @@ from gate.store.builds import client_build
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _REFRESH_MS = 200.0
-# After this long with nothing to print, say what the caller is waiting for.
-_LONG_WAIT_MS = 8000.0
+# After this much silence, or this much speech, say what the caller is waiting for.
+_LONG_WAIT_MS, _LONG_SPEECH_MS = 6000.0, 14_000.0
 _AWAITED = {
     "answer": "the agent to answer",
     "text": "the agent's tool to end, and the words that follow it",
@@ -96,7 +96,8 @@ class Progress:
             self.say(
                 f"  {clock(turn.start_ms)}  line {turn.number:<2} {turn.line.text[:200] if turn.line else ''}"
             )
-        if now_ms >= self._said_ms + _LONG_WAIT_MS:
+        spoke_ms = min(call.player.speech_until_ms, self._said_ms + _LONG_SPEECH_MS)
+        if now_ms >= max(self._said_ms, spoke_ms) + _LONG_WAIT_MS:
             self._said_ms = now_ms
             self.say(f"  {clock(now_ms)}  {_doing(call, now_ms)}")
         if self.live:

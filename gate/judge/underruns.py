@@ -23,7 +23,8 @@ _ADVICE = {
     "audio_stall": "The agent sent no audio for {stopped_ms} while its other messages went on, so its synthesiser "
     "stalled. Look at that request in its log; {cure}.",
     "uneven_agent": "The agent sends its audio only just in time, and unevenly. Have it send further ahead; {cure}.",
-    "narrow_link": "The `{profile}` link carries {link_kbps:.0f} kbit/s, and this audio format needs {need_kbps:.0f}. "
+    "narrow_link": "The `{profile}` link carries {link_kbps:.0f} kbit/s, and the audio with its messages "
+    "needs {need_kbps:.0f}. "
     "Use a compressed format or a lower sample rate, because a buffer hides it only in short replies.",
     "packet_loss": "The `{profile}` link lost more packets in a row than concealment can hide. No buffer brings them "
     "back: use redundancy or retransmission for such callers.",

@@ -77,7 +77,7 @@ class Fault:
         """Write its message and its advice."""
         values = {
             "at": clock(self.at_ms),
-            "duration": span(self.duration_ms),
+            "duration": span(round(self.duration_ms, 1)),  # as the result has it
             "line": self.line,
             "reply": reply_to(self.line),
             "profile": settings.profile,
