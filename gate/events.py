@@ -26,6 +26,8 @@ class Observed(_Event, tag="observed"):
 
 
 class ReplyStart(_Event, tag="reply_start"):
+    """The agent has begun a response."""
+
     reply: str | None = None
     speaker: str | None = None
 
@@ -39,6 +41,8 @@ class Text(_Event, tag="text"):
 
 
 class AudioDone(_Event, tag="audio_done"):
+    """The agent has sent all of a reply's audio."""
+
     reply: str | None = None
 
 
@@ -55,11 +59,15 @@ class Clear(_Event, tag="clear"):
 
 
 class ToolStart(_Event, tag="tool_start"):
+    """The agent has called a tool."""
+
     call: str
     name: str = ""
 
 
 class ToolEnd(_Event, tag="tool_end"):
+    """A tool has returned, or was withdrawn."""
+
     call: str
 
 
@@ -77,6 +85,8 @@ class Mark(_Event, tag="mark"):
 
 
 class Stamp(_Event, tag="stamp"):
+    """The agent shows which build it is."""
+
     build: str
 
 
@@ -85,6 +95,8 @@ class Reference(_Event, tag="reference"):
 
 
 class AgentError(_Event, tag="error"):
+    """The agent reports an error."""
+
     message: str
 
 
@@ -132,14 +144,18 @@ class Overload(_Event, tag="overload"):
 
 
 class Closed(_Event, tag="close"):
+    """The far end has closed the connection."""
+
     code: int | None = None
     reason: str = ""
 
     @property
     def orderly(self) -> bool:
+        """Whether it was a hang-up, and not a crash or a lost connection."""
         return self.code in (None, 1000, 1001, 1005)
 
     def describe(self) -> str:
+        """Put the code and the reason in words."""
         return (
             ", ".join(filter(None, [f"code {self.code}" if self.code else "", self.reason]))
             or "no reason given"

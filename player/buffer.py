@@ -31,6 +31,8 @@ class _Hold:
 
 
 class Buffer(Playback):
+    """Plays a stream in order, and holds each reply back as its start rule says."""
+
     def __init__(self, rule: Rule, latency_ms: float = 0.0) -> None:
         super().__init__(latency_ms)
         self._content = rule.kind == "content"

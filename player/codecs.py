@@ -16,11 +16,14 @@ Encoding = Literal["pcm16", "ulaw", "alaw"]
 
 @dataclass(frozen=True, slots=True)
 class AudioFormat:
+    """An encoding and a sample rate."""
+
     encoding: Encoding
     rate: int
 
     @property
     def sample_bytes(self) -> int:
+        """How many bytes one sample takes."""
         return 2 if self.encoding == "pcm16" else 1
 
 
@@ -36,6 +39,7 @@ def _g711_tables(encoding: Encoding) -> tuple[Samples, NDArray[np.uint8]]:
 
 
 def encode(samples: Samples, encoding: Encoding) -> bytes:
+    """Turn samples into bytes of an encoding."""
     if encoding == "pcm16":
         return samples.astype("<i2", copy=False).tobytes()
     return _g711_tables(encoding)[1][samples.view(np.uint16)].tobytes()
@@ -49,6 +53,7 @@ class Decoder:
         self._spare = b""
 
     def decode(self, data: bytes) -> Samples:
+        """Turn the next bytes into samples. A spare byte waits for the next call."""
         if self._expand is not None:
             return self._expand[np.frombuffer(data, np.uint8)]
         data = self._spare + data
@@ -74,10 +79,12 @@ class Resampler:
             self._stream = soxr.ResampleStream(from_rate, to_rate, 1, quality="QQ" if quick else "HQ")
 
     def convert(self, samples: Samples, *, last: bool = False) -> Samples:
+        """Convert the next samples. With `last`, also return what the filter still holds."""
         if self._stream is None:
             return samples
         return to_samples(self._stream.resample_chunk(samples.astype(np.float32), last=last))
 
 
 def resample(samples: Samples, from_rate: int, to_rate: int) -> Samples:
+    """Convert a whole recording to another rate."""
     return Resampler(from_rate, to_rate).convert(samples, last=True)

@@ -17,6 +17,8 @@ MIN_MS = 40.0
 
 
 class DelayTarget:
+    """Chooses the jitter buffer's delay from how late recent packets came."""
+
     def __init__(self) -> None:
         self.target_ms = START_MS
         # The quickest recent trip, on top of the unknown offset between the two clocks. It is taken over two
@@ -29,6 +31,7 @@ class DelayTarget:
         self._periods = 0
 
     def observe(self, now_ms: float, media_ms: float) -> None:
+        """Take a packet's arrival, and its place on the sender's clock."""
         if now_ms >= self._period_end_ms:
             if self.base_ms < inf:
                 self._learn()

@@ -18,6 +18,8 @@ CONCEALABLE_MS = 60.0
 
 @dataclass(frozen=True, slots=True)
 class Gap:
+    """A stretch in which the player had nothing to play, and more audio followed."""
+
     kind: Literal["underrun", "pause", "concealment"]
     at_ms: float
     duration_ms: float

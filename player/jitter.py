@@ -20,6 +20,8 @@ AUDIBLE_CONCEALMENT_MS = 120.0
 
 
 class JitterBuffer(Playback):
+    """Plays RTP packets on the sender's clock, and conceals those that are lost or late."""
+
     def __init__(self, rule: Rule, latency_ms: float = 0.0) -> None:
         super().__init__(latency_ms)
         self._kind = rule.kind
@@ -36,6 +38,7 @@ class JitterBuffer(Playback):
 
     @property
     def target_ms(self) -> float:
+        """The delay that it aims for."""
         return self._delay.target_ms if self._kind == "jitter" else self._wait_ms
 
     def feed(self, now_ms: float, chunk: Chunk, reply: Reply | None) -> None:

@@ -50,6 +50,7 @@ class OpusEncoder:
         self._sent = 0
 
     def encode(self, samples: Samples) -> list[bytes]:
+        """Turn the next samples into packets."""
         frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format="s16", layout="mono")
         frame.sample_rate, frame.pts = RATE, self._sent
         self._sent += len(samples)

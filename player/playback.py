@@ -60,6 +60,7 @@ class Playback(ABC):
         self._marks.append((max(now_ms, self._end_ms), name))
 
     def due_marks(self, now_ms: float) -> list[str]:
+        """Take the names of the marks that playback has reached."""
         self.advance(now_ms)
         due = []
         while self._marks and self._marks[0][0] <= now_ms:

@@ -27,6 +27,8 @@ def parse_duration_ms(text: str) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """A player's start rule, and how long it waits."""
+
     kind: Literal["content", "fixed", "jitter"]
     wait_ms: float = 0.0  # the prebuffer of `content`, the lead of `fixed`
 

@@ -43,6 +43,8 @@ class DeviceError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Device:
+    """An output device, as PortAudio lists it."""
+
     number: int
     name: str
     host_api: str
@@ -124,6 +126,7 @@ class Feed:
         self._mark = (0.0, -inf)  # how far the device has taken what was written, and when that sounds
 
     def write(self, samples: Samples) -> None:
+        """Queue samples for the device."""
         self.written_ms += self._ms(len(samples))
         self._incoming.append(samples)
 
@@ -185,6 +188,7 @@ class Feed:
 
 
 def clock_ms() -> float:
+    """Read the clock that a feed is timed by."""
     return time.perf_counter() * 1000
 
 

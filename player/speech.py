@@ -45,6 +45,8 @@ class _Window:
 
 
 class SpeechDetector:
+    """Finds speech in a stream of chunks, by its level alone."""
+
     def __init__(self, rate: int, level_dbfs: float | None = None) -> None:
         """`level_dbfs` replaces the adaptive threshold with a fixed one."""
         self.stopped_dead = False  # the last chunk's final speech ended in a cut

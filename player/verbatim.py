@@ -7,6 +7,8 @@ from player.playback import Playback
 
 
 class Verbatim(Playback):
+    """A player that puts each chunk at the time that it is given, for audio that has been played already."""
+
     def feed(self, now_ms: float, chunk: Chunk, reply: Reply | None) -> None:
         self._place(chunk, reply, now_ms, now_ms if now_ms > self._end_ms + 0.01 else self._end_ms)
 

@@ -24,6 +24,7 @@ SEED = click.IntRange(-(10**18), 10**18)
 
 
 def complete_profile(ctx: click.Context, param: click.Parameter, begun: str) -> list[str]:
+    """Offer the shell the names of profiles."""
     from netem import profile_names
 
     before, plus, last = begun.rpartition("+")
@@ -31,6 +32,7 @@ def complete_profile(ctx: click.Context, param: click.Parameter, begun: str) -> 
 
 
 def complete_player(ctx: click.Context, param: click.Parameter, begun: str) -> list[str]:
+    """Offer the shell the names of players."""
     return [name for name in ("content", "fixed:300ms", "immediate", "jitter") if name.startswith(begun)]
 
 
@@ -45,6 +47,7 @@ def _share(ctx: click.Context, param: click.Parameter, text: str) -> float:
 
 
 def fail_rate_option(help: str, default: float = 0) -> Callable[[FC], FC]:
+    """Make the --max-fail-rate option of a command."""
     return click.option(
         "--max-fail-rate",
         default=str(default),

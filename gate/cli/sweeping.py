@@ -59,6 +59,7 @@ def sweep(
     jobs: int | None,
     as_json: bool,
 ) -> list[Row]:
+    """Replay a call over many seeds for each profile and player, and print the table."""
     progress, rows, hints = Progress(), [], []
     with Sweeper(judgement, len(profiles) * len(players) * len(seeds), jobs) as sweeper:
         for (spec, profile), player in product(profiles, players):

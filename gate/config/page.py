@@ -42,6 +42,7 @@ def is_reference(client: file.Client) -> bool:
 
 
 def steps_of(client: file.Client) -> list[file.Step]:
+    """List the steps that start the page's call."""
     return [file.Step(click=client.start)] if isinstance(client.start, str) else client.start or []
 
 
@@ -51,6 +52,7 @@ def wait_ms(step: file.Step) -> float | None:
 
 
 def plan_page(scenario: file.Scenario, overrides: Overrides, reader: YamlReader, secrets: Secrets) -> Page:
+    """Check a scenario's `client`, and return what may be saved of it."""
     client = scenario.client
     assert client is not None
     _refuse_what_the_page_decides(scenario, overrides, reader)
@@ -74,6 +76,7 @@ def plan_page(scenario: file.Scenario, overrides: Overrides, reader: YamlReader,
 
 
 def as_page_call(settings: Settings, page: Page, client: file.Client) -> Settings:
+    """Turn the settings of a direct call into those of a call that a page plays."""
     return msgspec.structs.replace(
         settings,
         agent="the reference agent's page" if is_reference(client) else page.address,

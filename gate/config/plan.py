@@ -68,10 +68,12 @@ class Plan:
 
     @property
     def tools(self) -> dict[str, file.Tool]:
+        """The tools that the gate answers, by name."""
         return self.scenario.tools
 
     @property
     def stamp_path(self) -> str | None:
+        """The path to the build stamp in the agent's JSON messages, if it is there."""
         source = self.scenario.agent.build_from
         return source.message if source else None
 
@@ -80,11 +82,13 @@ class Plan:
         return re.sub(r"[\s-]", "", self.scenario.lines[line - 1].dtmf or "")
 
     def protocol(self) -> Protocol:
+        """Make a fresh protocol object for this call."""
         return _protocol_kind(self.scenario, self.settings.protocol)(
             _config(self.scenario, self.secrets, rtp=self.settings.media.rtp)
         )
 
     def changed(self, **settings: Any) -> "Plan":
+        """Make the same plan with other settings."""
         return replace(self, settings=msgspec.structs.replace(self.settings, **settings))
 
 
@@ -167,6 +171,7 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
 
 
 def check_player(name: str, *, rtp: bool) -> None:
+    """Raise ValueError if there is no such player for this sort of call."""
     if Rule.parse(name).kind == "jitter" and not rtp:
         raise ValueError("`jitter` plays RTP only, as over WebRTC. Choose content, fixed:LEAD or immediate")
 

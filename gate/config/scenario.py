@@ -41,6 +41,8 @@ class BuildFrom(_Section):
 
 
 class IceServer(_Section):
+    """A STUN or TURN server."""
+
     url: str
     username: str | None = None
     credential: str | None = None
@@ -75,6 +77,7 @@ class Tool(_Section):
 
     @property
     def text(self) -> str:
+        """The result, as it is sent to the agent."""
         if self.result is None:
             return "{}"
         return self.result if isinstance(self.result, str) else json.dumps(self.result)

@@ -18,6 +18,7 @@ _LEVEL = {"type": ["number", "string"], "examples": ["-20dB"]}
 
 
 def scenario_schema() -> dict[str, Any]:
+    """Make the JSON Schema of scenario files."""
     schema = msgspec.json.schema(Scenario, schema_hook=lambda kind: _DURATION if kind is Duration else _LEVEL)
     count = {"type": "integer", "minimum": 0}
     limits: dict[str, Any] = dict.fromkeys(KINDS, count) | dict.fromkeys(TIME_LIMITS, _DURATION)

@@ -47,6 +47,7 @@ class Progress:
         return Progress(quiet=self._quiet, live=False, label=label)
 
     def say(self, text: str) -> None:
+        """Print one line."""
         self._write(f"{printable(self._label + text)}\n")
 
     def status(self, text: str) -> None:
@@ -65,6 +66,7 @@ class Progress:
                 )
 
     def dialling(self, plan: Plan) -> None:
+        """Announce a new call."""
         self._plan, self._next_ms, self._lines, self._told = plan, 0.0, 0, set()
         self._underruns = self._breaks = 0
         self._said_ms = 0.0
@@ -75,6 +77,7 @@ class Progress:
         )
 
     def tick(self, call: Call, now_ms: float) -> None:
+        """Print what has happened in the call since the last tick."""
         if self._quiet or now_ms < self._next_ms or self._plan is None:
             return
         self._next_ms = now_ms + _REFRESH_MS
@@ -109,6 +112,7 @@ class Progress:
             self.status(f"{clock(now_ms)} | {builds} | {underruns} | {buffered} | {_doing(call, now_ms)}")
 
     def verdict(self, result: Result) -> None:
+        """Print the closing summary."""
         first, *rest = closing_lines(result)
         word, _, sentence = first.partition(" ")
         headline = click.style(word, fg=_COLOURS[result.verdict], bold=True)

@@ -16,6 +16,7 @@ from netem import Profile, ProfileError, load_profile
 
 
 def open_replayable(run: Path | str) -> Judgement:
+    """Open a run, and refuse one that cannot be replayed."""
     judgement = Judgement(open_run(run))
     if not judgement.replayable:
         what = "a browser's call" if judgement.run.settings.page else "a recording"
@@ -34,6 +35,7 @@ def read_profiles(judgement: Judgement, specs: tuple[str, ...]) -> list[Profile]
 
 
 def read_players(judgement: Judgement, names: tuple[str, ...]) -> list[str]:
+    """Check the players that were named. With none, return the run's own."""
     settings = judgement.run.settings
     try:
         for name in names:
@@ -44,6 +46,7 @@ def read_players(judgement: Judgement, names: tuple[str, ...]) -> list[str]:
 
 
 def replay_command(folder: Path, profile_spec: str | None, player: str, seed: int) -> str:
+    """Write the command that makes this replay."""
     profile = ["--profile", profile_spec] if profile_spec else []
     return shlex.join(["playgate", "replay", str(folder), *profile, "--player", player, "--seed", str(seed)])
 
@@ -51,6 +54,7 @@ def replay_command(folder: Path, profile_spec: str | None, player: str, seed: in
 def save_replay(
     judgement: Judgement, profile: Profile, player: str, seed: int, out: Path, command: str
 ) -> Path:
+    """Replay a call into a new run, and return its folder."""
     run = judgement.run
     settings = judgement.direct.settings_with(profile=profile, player=player, seed=seed)
     records: list[Record] = []

@@ -37,6 +37,7 @@ class Tally:
     worst: tuple[int, int, int, int] | None = None  # failed, underrun µs, failing findings, minus the seed
 
     def add(self, other: "Tally") -> None:
+        """Add the counts of other seeds."""
         self.seeds += other.seeds
         self.failed += other.failed
         self.curable += other.curable
@@ -55,6 +56,8 @@ class Tally:
 
 
 class Row(msgspec.Struct):
+    """The outcome of a sweep for one profile and one player."""
+
     profile: str
     player: str
     seeds: int
@@ -68,6 +71,7 @@ class Row(msgspec.Struct):
 
     @classmethod
     def of(cls, profile: str, player: str, tally: Tally) -> Self:
+        """Sum a tally up."""
         assert tally.worst
         return cls(
             profile,
@@ -84,6 +88,7 @@ class Row(msgspec.Struct):
 
 
 def tally_seeds(judgement: Judgement, profile: Profile, player: str, seeds: Sequence[int]) -> Tally:
+    """Replay a call under each of these seeds, and count the outcomes."""
     tally = Tally()
     settings = judgement.direct.settings_with(profile=profile, player=player)
     for seed in seeds:

@@ -16,6 +16,8 @@ Obstacle = Literal["link_too_slow", "agent_too_slow", "stalls_too_long", "other_
 
 
 class Tuning(msgspec.Struct):
+    """The smallest prebuffer that holds on a profile, and what it costs."""
+
     profile: str
     seeds: int
     max_fail_rate: float
@@ -36,6 +38,8 @@ def tune(
     sweeper: Sweeper,
     on_try: Callable[[str], None],
 ) -> Tuning:
+    """Search for the smallest prebuffer under which few enough seeds fail."""
+
     def impossible(obstacle: Obstacle, why: str) -> Tuning:
         summary = f"No buffer can hold this call on {profile.name}: {why}."
         return Tuning(profile.name, len(seeds), max_fail_rate, None, summary, obstacle=obstacle)

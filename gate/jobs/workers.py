@@ -14,10 +14,12 @@ _GRACE_S = 2.0
 
 
 def cores() -> int:
+    """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def pool(size: int, setup: Callable[..., None] | None = None, *args: Any) -> ProcessPoolExecutor:
+    """Start worker processes, each of which runs `setup` first."""
     return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start, (setup, args))
 
 

@@ -26,6 +26,7 @@ class Microphone:
         self._echo = np.empty(0, np.int16)
 
     def frame(self, rate: int) -> Samples:
+        """Make the next 20 ms frame."""
         if self._track is None or self._track.rate != rate:
             self._track = CallerTrack(
                 self._call.turns, lambda number: self._lines[number - 1], rate, background=self._background

@@ -70,6 +70,7 @@ class Session:
 
     @property
     def over(self) -> bool:
+        """Whether the script has ended, or the run can be saved no further."""
         return self.call.end_ms < inf or self._writer.error is not None
 
     @property
@@ -90,6 +91,7 @@ class Session:
         )
 
     def open(self, now_ms: float, stamp: str | None) -> None:
+        """Start the protocol's handshake. `stamp` is the build that the agent showed when it was dialled."""
         self._now_ms = now_ms
         if stamp:
             self.announce(now_ms, ev.Stamp(stamp[: ceilings.FIELD_CHARS]))
@@ -131,6 +133,7 @@ class Session:
             self._hold(Received(now_ms, self._stream.send(now_ms, 0), 0, signal.events, raw))
 
     def overload(self, now_ms: float, reason: str) -> None:
+        """End the call, because the agent went past one of the gate's ceilings."""
         if not self._deaf:
             self._deaf, now_ms = True, self._arrival(now_ms)
             self._hold(Received(now_ms, now_ms, 0, [ev.Overload(reason)]))

@@ -17,6 +17,8 @@ from player.sound_card import DeviceError, SoundCard, clock_ms
 
 
 class Speaker:
+    """Plays a live call aloud on a sound card."""
+
     def __init__(self, plan: Plan) -> None:
         try:
             self._card = SoundCard(plan.settings.device)
@@ -34,6 +36,7 @@ class Speaker:
 
     @property
     def lost(self) -> str | None:
+        """Why the device stopped, if it did."""
         return self._card.lost
 
     def play(self, session: Session, now_ms: float) -> None:
@@ -69,6 +72,7 @@ class Speaker:
             session.record(Note(round(now_ms, 3), message))
 
     def close(self) -> None:
+        """Let go of the device."""
         self._card.close()
 
 

@@ -11,6 +11,8 @@ from netem import Profile
 
 
 class Uplink:
+    """Holds the caller's messages for as long as the profile says."""
+
     def __init__(self, profile: Profile, seed: int) -> None:
         self._stream = profile.stream("up", seed)
         self._datagrams = profile.datagrams("up", seed)
@@ -22,6 +24,7 @@ class Uplink:
 
     @property
     def wake_ms(self) -> float:
+        """When the next message is due to leave."""
         return self._in_flight[0][0] if self._in_flight else inf
 
     def send(self, now_ms: float, message: Message | Packet) -> float | None:
@@ -56,6 +59,7 @@ class Uplink:
         return record
 
     def due(self, now_ms: float) -> list[Message | Packet]:
+        """Take the messages that are due to leave by now."""
         due = []
         while self._in_flight and self._in_flight[0][0] <= now_ms:
             due.append(heappop(self._in_flight)[2])

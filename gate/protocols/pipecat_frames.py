@@ -46,10 +46,12 @@ INTERRUPTION = '{"type":"interruption"}'
 
 
 def audio_frame(data: bytes, rate: int) -> bytes:
+    """Encode a frame of the caller's audio."""
     return bytes(_Frame(audio={"audio": data, "sample_rate": rate, "num_channels": 1}).SerializeToString())
 
 
 def message_frame(text: str) -> bytes:
+    """Encode a frame that carries an RTVI message."""
     return bytes(_Frame(message={"data": text}).SerializeToString())
 
 

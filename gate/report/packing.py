@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 
 def pack(pieces: Iterable[bytes]) -> str:
+    """Compress bytes into text that a page can hold."""
     deflater = zlib.compressobj(4)
     return base64.b64encode(
         b"".join([*filter(None, map(deflater.compress, pieces)), deflater.flush()])

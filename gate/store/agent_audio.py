@@ -53,6 +53,7 @@ class Ingest:
             self.labeller.pause()
 
     def packet(self, packet: Packet) -> Audio | None:
+        """Decode an RTP packet. Return None if it holds no audio."""
         if self._rtp is None:
             from player.rtp_decoder import RtpDecoder
 

@@ -46,6 +46,7 @@ _UNKNOWN_LENGTH = 0x7FFFFF00
 
 
 def line_file(number: int) -> str:
+    """Name the file of a caller's line."""
     return f"line-{number}.wav"
 
 
@@ -64,6 +65,7 @@ class Wav:
 
     @classmethod
     def create(cls, path: Path, rate: int) -> "Wav":
+        """Start a new file."""
         wav = cls(path.open("x+b"), rate)
         wav._write_header(_UNKNOWN_LENGTH)
         return wav
@@ -101,9 +103,11 @@ class Wav:
         return np.frombuffer(data, "<i2", len(data) // 2)
 
     def flush(self) -> None:
+        """Write out what is buffered."""
         self._file.flush()
 
     def close(self) -> None:
+        """Close the file, with its true length in the header."""
         with self._file:
             if self._file.writable():
                 self._write_header(min(2 * self.length, _UNKNOWN_LENGTH))
@@ -150,6 +154,7 @@ class RunWriter:
             wav.append(samples)
 
     def add_audio(self, samples: Samples, rate: int) -> int:
+        """Append to the agent's audio, and return the offset of the first sample."""
         if self.error is None:
             with self._guard():
                 self.audio = self.audio or Wav.create(self.dir / AGENT_AUDIO, rate)
@@ -157,17 +162,20 @@ class RunWriter:
         return 0
 
     def read_audio(self, offset: int, length: int) -> Samples:
+        """Read back some of the agent's audio."""
         if self.audio and self.error is None:
             with self._guard():
                 return self.audio.read(offset, length)
         return np.empty(0, np.int16)
 
     def flush(self) -> None:
+        """Write out what is buffered, so that a killed run keeps it."""
         for file in self._files():
             with self._guard():
                 file.flush()
 
     def close(self) -> None:
+        """Finish the run's files."""
         self._append(self._split_secrets.rest())
         for file in self._files():
             with self._guard():
@@ -219,10 +227,12 @@ class Run:
 
     @property
     def settings(self) -> Settings:
+        """How the call was placed."""
         return self.header.settings
 
     @cached_property
     def profile(self) -> Profile:
+        """The network that the call went through."""
         try:
             return Profile.from_dict(self.settings.link)
         except ProfileError as error:
@@ -230,10 +240,12 @@ class Run:
 
     @cached_property
     def received(self) -> list[Received]:
+        """The agent's messages, in the order in which they left the shaper."""
         return [record for record in self.records if type(record) is Received]
 
     @cached_property
     def ended(self) -> Ended:
+        """How the call ended. A run with no last record counts as interrupted."""
         if (end := next((r for r in reversed(self.records) if isinstance(r, Ended)), None)) is not None:
             return end
         last_ms = max((r.arrived_ms if isinstance(r, Received) else r.at_ms for r in self.records), default=0)
@@ -241,10 +253,12 @@ class Run:
 
     @cached_property
     def audio(self) -> Wav | None:
+        """The agent's audio as received, if there was any."""
         return Wav.open(self.file(AGENT_AUDIO))
 
     @cached_property
     def tap(self) -> Wav | None:
+        """What a page played, if a page took part."""
         return Wav.open(self.file(TAP))
 
     def line_audio(self, number: int) -> tuple[Samples, int]:
@@ -266,6 +280,7 @@ class Run:
         return _plain_file(self.dir / name)
 
     def close(self) -> None:
+        """Close the files that were opened."""
         for name in ("audio", "tap"):
             if (audio := self.__dict__.pop(name, None)) is not None:
                 audio.close()

@@ -42,6 +42,7 @@ def read(path: Path) -> tuple[Header, list[Record]]:
 
 
 def read_header(path: Path) -> Header:
+    """Read only the first line of a timeline."""
     return _header(path, next(_lines(path), b""))
 
 
@@ -70,4 +71,5 @@ def _header(path: Path, line: bytes) -> Header:
 
 
 def header_for(settings: Settings, command: str) -> Header:
+    """Make the header of a run that starts now."""
     return Header(FORMAT, datetime.now(UTC).isoformat(timespec="seconds"), client_build(), command, settings)

@@ -27,6 +27,7 @@ _RETRY_MS, _LONGEST_RETRY_MS = 100.0, 3000.0
 
 
 def low_band(audio: Wav) -> Wave:
+    """Read the low band of a whole file, which is enough to match it with another."""
     stream = soxr.ResampleStream(audio.rate, _BAND_RATE, 1)
     blocks = [
         stream.resample_chunk(audio.read(at, _BLOCK).astype(np.float32), last=at + _BLOCK >= audio.length)

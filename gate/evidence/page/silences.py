@@ -30,6 +30,7 @@ _BLOCK = 1 << 20
 
 
 def digital_silences(tap: Wav) -> list[Span]:
+    """Find the stretches in which the page played nothing at all."""
     runs: list[list[int]] = []
     for at in range(0, tap.length, _BLOCK):
         for start, end in (zero_runs(tap.read(at, _BLOCK), 4) + at).tolist():
@@ -41,6 +42,7 @@ def digital_silences(tap: Wav) -> list[Span]:
 
 
 def speech_pieces(tapped: list[Tapped], silences: list[Span]) -> list[Piece]:
+    """Cut the tap's speech into the pieces that lie between its silences."""
     spans: list[list[float]] = []
     for audio in (record.audio for record in tapped):
         for start_ms, end_ms in (
@@ -61,6 +63,7 @@ def speech_pieces(tapped: list[Tapped], silences: list[Span]) -> list[Piece]:
 
 
 def matchable(piece: Piece) -> bool:
+    """Tell whether a piece is long enough to be found in the audio that the page received."""
     return piece.end_ms - piece.start_ms >= _SHORTEST_PIECE_MS
 
 

@@ -36,6 +36,7 @@ _FLAGS = (
 
 
 def probe_script(url: str) -> str:
+    """Join the scripts that are put into each frame of the page."""
     constants = {"PROBE_URL": url, "RECORDER": (_PROBE / "recorder.js").read_text("utf-8")}
     parts = [f"const {name} = {json.dumps(value)};" for name, value in constants.items()]
     parts += [(_PROBE / f"{name}.js").read_text("utf-8") for name in _PROBE_FILES]

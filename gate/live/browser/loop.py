@@ -222,6 +222,7 @@ class PageLiveCall(LiveCall):
         return None
 
     def dialled(self, socket: Socket, failure: str | None) -> None:
+        """Note that the page has opened a socket, or failed to."""
         secrets = self._plan.secrets
         secrets.add_url(socket.url)
         secrets.add_headers(
@@ -243,6 +244,7 @@ class PageLiveCall(LiveCall):
                 self._in_call(lambda now_ms: self._session.announce(now_ms, event))
 
     def from_agent(self, socket: Socket, message: Message | ev.Closed) -> None:
+        """Take a message for the page."""
         self._heard += 1
         if not self._begun.is_set():
             socket.to_page.put_nowait(message)
@@ -250,12 +252,15 @@ class PageLiveCall(LiveCall):
             self._in_call(lambda now_ms: self._session.from_agent(now_ms, socket, message))
 
     def from_page(self, socket: Socket, message: Message | ev.Closed) -> None:
+        """Take a message for the agent."""
         if self._over or not self._begun.is_set():
             socket.to_agent.put_nowait(message)
         else:
             self._in_call(lambda now_ms: self._session.from_page(now_ms, socket, message))
 
     def from_probe(self, socket: Socket, message: Message | ev.Closed) -> None:
+        """Take a report from one of the page's frames."""
+
         def take(now_ms: float) -> None:
             self._probe.take(now_ms, time.time() * 1000 - now_ms, socket, report)
 

@@ -37,27 +37,37 @@ class Deaf(_Message):
 
 
 class Idle(_Message):
+    """A source of sound has stopped."""
+
     source: _Id
 
 
 class Sound(_Message):
+    """The page has scheduled a buffer of sound."""
+
     lane: _Id
     from_ms: float
     to_ms: float
 
 
 class Spoken(_Message):
+    """The page's microphone has begun a line."""
+
     line: _Id
     at_ms: float
 
 
 class Stats(_Message):
+    """The browser's running totals for a stream of WebRTC audio."""
+
     stream: _Id
     at_ms: float
     totals: dict[str, float]
 
 
 class Block(Struct):
+    """Samples that a source has played."""
+
     source: int
     rate: int
     made_ms: float
@@ -69,12 +79,14 @@ _decoder: msgspec.json.Decoder[Report] = msgspec.json.Decoder(Report)
 
 
 def shows_a_call(report: object) -> bool:
+    """Tell whether a report shows that the page's call has begun."""
     return isinstance(report, Peer | Stats | Sound) or (
         isinstance(report, Block) and bool(report.samples.any())
     )
 
 
 def decode(message: str | bytes) -> Report | Block:
+    """Read a probe's message."""
     try:
         return _decode(message)
     except ValueError as error:

@@ -63,6 +63,8 @@ class _Source:
 
 
 class Mixer:
+    """Adds up the page's sources of sound into one tap, on the call's clock."""
+
     def __init__(self) -> None:
         self.position = 0  # samples taken so far
         self.records: list[Slip | Sounded] = []  # for whoever keeps the timeline to take

@@ -16,6 +16,8 @@ HELD_UP_MS = 150.0
 
 
 class ProbeLink:
+    """Connects the probes in a page's frames with its session."""
+
     def __init__(self, session: PageSession, plan: Plan) -> None:
         self.microphones: set[Socket] = set()
         self.has_peer = self.has_rtp = False

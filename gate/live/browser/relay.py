@@ -42,13 +42,20 @@ class Socket:
 
 
 class Listener(Protocol):
-    def dialled(self, socket: Socket, failure: str | None) -> None: ...
-    def from_agent(self, socket: Socket, message: Message | Closed) -> None: ...
-    def from_page(self, socket: Socket, message: Message | Closed) -> None: ...
-    def from_probe(self, socket: Socket, message: Message | Closed) -> None: ...
+        """Note that the page has opened a socket, or failed to."""
+    def dialled(self, socket: Socket, failure: str | None) -> None:
+    """What the relay tells of its sockets."""
+    def from_agent(self, socket: Socket, message: Message | Closed) -> None:
+        """Take a message for the page."""
+    def from_page(self, socket: Socket, message: Message | Closed) -> None:
+        """Take a message for the agent."""
+    def from_probe(self, socket: Socket, message: Message | Closed) -> None:
+        """Take a report from one of the page's frames."""
 
 
 class Relay:
+    """Carries the page's WebSockets through the gate, so that they can be shaped and read."""
+
     def __init__(self, listener: Listener, http: Http) -> None:
         self._listener = listener
         self._http = http
@@ -63,6 +70,7 @@ class Relay:
         self._spawn(self._accept())
 
     async def close(self) -> None:
+        """Stop listening, and end every socket."""
         for task in list(self._tasks):
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -59,12 +59,14 @@ class PageSession(Session):
         return socket in self.sockets
 
     def may_carry(self, socket: Socket) -> bool:
+        """Tell whether a socket may be the one with the agent's audio."""
         client = self._plan.scenario.client
         if client and client.socket:
             return client.socket in socket.url
         return not any(mark in socket.url or mark in socket.subprotocols for mark in _DEV_SERVERS)
 
     def from_agent(self, now_ms: float, socket: Socket, message: Message | ev.Closed) -> None:
+        """Put a message for the page into the shaper."""
         self._passing = (socket, message)
         if not isinstance(message, ev.Closed):
             self.receive(now_ms, message)
@@ -76,6 +78,7 @@ class PageSession(Session):
         self._passing = None
 
     def from_page(self, now_ms: float, socket: Socket, message: Message | ev.Closed) -> None:
+        """Put a message for the agent into the shaper."""
         size = 0 if isinstance(message, ev.Closed) else wire_bytes(message)
         at_ms = self._up.send(now_ms, size)
         self._going_up.append((at_ms, socket, message))
@@ -118,6 +121,7 @@ class PageSession(Session):
             self.record(self.mixer.records.pop(0))
 
     def close(self) -> None:
+        """Finish the tap's file."""
         try:
             if self._tap:
                 self._tap.close()

@@ -18,6 +18,7 @@ _READ_STAMP = "(e) => e.matches('meta') ? e.content : e.matches('input') ? e.val
 
 
 async def load(page: Page, url: str) -> None:
+    """Open the page, or raise Unreachable."""
     try:
         response = await page.goto(url, timeout=_LOAD_MS)
     except Late:
@@ -30,6 +31,7 @@ async def load(page: Page, url: str) -> None:
 
 
 async def take_steps(page: Page, steps: list[Step], timeout_ms: float) -> None:
+    """Click, type and wait as the scenario says, to start the page's call."""
     for number, step in enumerate(steps, 1):
         if (pause_ms := wait_ms(step)) is not None:
             await asyncio.sleep(pause_ms / 1000)

@@ -18,6 +18,8 @@ Listener = Callable[[Incoming, float], None]
 
 
 class Transport(ABC):
+    """Carries a call's messages and packets to and from the agent."""
+
     @abstractmethod
     async def connect(self, http: Http, address: Address, protocol: Protocol) -> None:
         """Raises Unreachable."""
