@@ -42,13 +42,17 @@ class Socket:
 
 
 class Listener(Protocol):
-        """Note that the page has opened a socket, or failed to."""
-    def dialled(self, socket: Socket, failure: str | None) -> None:
     """What the relay tells of its sockets."""
+
+    def dialled(self, socket: Socket, failure: str | None) -> None:
+        """Note that the page has opened a socket, or failed to."""
+
     def from_agent(self, socket: Socket, message: Message | Closed) -> None:
         """Take a message for the page."""
+
     def from_page(self, socket: Socket, message: Message | Closed) -> None:
         """Take a message for the agent."""
+
     def from_probe(self, socket: Socket, message: Message | Closed) -> None:
         """Take a report from one of the page's frames."""
 
