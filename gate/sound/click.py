@@ -4,17 +4,19 @@ Speech can step by more than full scale, so a step proves nothing. What gives a 
 samples before it do not predict it, when they do predict everything else for a pitch period each way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
 from math import lgamma, log
 
 import numpy as np
 import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gate.model.findings import Cause
 from gate.sound.arrays import FRAME_MS, Floats, decibels
-from gate.sound.check import Check
+from gate.sound.check import Check, joined
 from gate.sound.clip import Flaw
-from gate.sound.speech import is_speech
 from gate.sound.window import NARROW_RATE, Window
 from player.codecs import Decoder, Encoding
 
@@ -27,28 +29,76 @@ _AUDIBLE_DB = -35
 _HEADER = b"RIFF....WAVEfmt "
 _ENCODINGS: tuple[Encoding, ...] = ("pcm16", "ulaw", "alaw")
 
-_HEADERS = "a WAV header is played as a click at {at}: send raw samples, with no header on any chunk"
-_SEAMS = (
-    "clicks where chunks meet, from {at}: each is probably resampled alone, or audio is lost between them"
+_RESAMPLED = (
+    "Each chunk is probably resampled alone, or audio is lost between chunks. "
+    "Use one streaming resampler for the whole reply."
 )
-_REGULAR = "clicks at a steady beat from {at}: each chunk is probably resampled alone or carries a header"
-_LONE = "a click at {at}: a piece of the audio is probably missing there, or stray bytes got in"
+_NO_HEADERS = "Ask the TTS for raw samples, or take the header off each chunk before sending it."
+HEADER = Cause("click", "wav_header", "a WAV header is played as a click at {at}", _NO_HEADERS)
+HEADERS = Cause(
+    "click",
+    "wav_headers",
+    "WAV headers are played as clicks from {at} ({count} clicks)",
+    _NO_HEADERS,
+    severity="fail",
+)
+SEAMS = Cause(
+    "click", "at_seams", "clicks where chunks meet, from {at} ({count} clicks)", _RESAMPLED, severity="fail"
+)
+REGULAR = Cause(
+    "click", "steady_beat", "clicks at a steady beat from {at} ({count} clicks)", _RESAMPLED, severity="fail"
+)
+_STRAY = "Stray bytes probably got in, or a few samples are missing. Check how chunks are cut and joined."
+LONE = Cause("click", "lone_click", "a click at {at}", _STRAY)
+SEVERAL = Cause("click", "stray_clicks", "clicks from {at} ({count} clicks)", _STRAY)
+
+_MANY = 5
+_SURE_SEAMS, _SURE_BEAT = log(1e-9), log(1e-20)
 
 
 class Click(Check):
+    """Clicks that come with the chunks. Many of them fail, since the caller hears a crackle."""
+
+    explains = ("splice", "click")
     joins_ms = 5000
-    again = " ({count} clicks)"
 
     def hear(self, window: Window) -> Iterator[Flaw]:
         # The most exact cause that fits speaks for all of the window's clicks.
-        message, times = _HEADERS, _headers(window)
+        cause, times, is_sure = HEADERS, _headers(window), True
         if not times and window.levels.max() > -65:
-            spikes = _Spikes(window)
-            for cause, find in (_SEAMS, spikes.at_seams), (_REGULAR, spikes.regular), (_LONE, spikes.lone):
-                if times := find():
-                    message = cause
-                    break
-        return (window.flaw("click", at_ms, _CLICK_MS, message) for at_ms in times)
+            spikes = _spikes(window)
+            cause, (times, is_sure) = SEAMS, spikes.at_seams()
+            if not is_sure and (regular := spikes.regular())[0] and (regular[1] or not times):
+                cause, (times, is_sure) = REGULAR, regular
+        return (
+            window.flaw(cause, at_ms, _CLICK_MS, is_sure) for at_ms in times if not window.at_a_break(at_ms)
+        )
+
+    def tell(self, run: list[Flaw]) -> Iterable[Flaw]:
+        flaw = joined(run)
+        cause = flaw.cause if len(run) > 1 else HEADER if flaw.cause is HEADERS else LONE
+        return [replace(flaw, cause=cause, sure=flaw.sure and len(run) >= _MANY)]
+
+
+class LoneClick(Check):
+    """A click in mid-sound that nothing else explains."""
+
+    explains = ("splice",)
+    joins_ms = 5000
+
+    def hear(self, window: Window) -> Iterator[Flaw]:
+        times = _spikes(window).lone() if window.voice.any() else []
+        return (
+            window.flaw(LONE, at_ms, _CLICK_MS, sure=False) for at_ms in times if not window.at_a_break(at_ms)
+        )
+
+    def tell(self, run: list[Flaw]) -> Iterable[Flaw]:
+        return run if len(run) == 1 else [replace(joined(run), cause=SEVERAL)]
+
+
+@lru_cache(maxsize=1)
+def _spikes(window: Window) -> "_Spikes":
+    return _Spikes(window)
 
 
 def _headers(window: Window) -> list[float]:
@@ -90,23 +140,28 @@ class _Spikes:
         away_ms = np.minimum(bounded[following] - self._times, self._times - bounded[following - 1])
         self._at_seam = (away_ms < 0.3) & ~self._edge
 
-    def at_seams(self) -> list[float]:
-        """More of them fall on seams than chance allows."""
+    def at_seams(self) -> tuple[list[float], bool]:
+        """Return those on seams, if they are more than chance allows, and whether that is past doubt."""
         hits = int(self._at_seam.sum())
         sounding = self._window.levels > self._window.levels.max() - 45
         frames = np.minimum(self._seams // FRAME_MS, len(sounding) - 1).astype(int)
         chance = len(self._times) * 0.6 * sounding[frames].sum() / (sounding.sum() * FRAME_MS)
-        if hits < 3 or _log_odds(hits, chance) > log(1e-5):
-            return []
-        return list(self._times[self._at_seam])
+        if hits < 3 or (odds := _log_odds(hits, chance)) > log(1e-5):
+            return [], False
+        times = list(self._times[self._at_seam])
+        return times, odds < _SURE_SEAMS and self._crackle(times)
 
-    def regular(self) -> list[float]:
-        """Many pairs of them are the same distance apart, which is then the length of a chunk."""
-        times = self._times[(self._excess_db > 3) & ~self._edge]
+    def regular(self) -> tuple[list[float], bool]:
+        """Return those that keep a beat, which is then the length of a chunk, and whether that is past doubt."""
+        # Music and buzzers keep a beat of their own.
+        near_voice = np.convolve(self._window.voice, np.ones(11))[5:] > 0
+        times = self._times[
+            (self._excess_db > 3) & ~self._edge & near_voice[self._times.astype(int) // FRAME_MS]
+        ]
         gaps = times[None, :] - times[:, None]
         near = np.sort(gaps[(gaps > 18) & (gaps < 520)])
         if len(near) < 5:
-            return []
+            return [], False
         # A click in a pause or a hiss goes unseen, so gaps of several beats count too.
         starts, stops = near.searchsorted(near - 0.15), near.searchsorted(near + 0.15)
         beats = {round(near[starts[at] : stops[at]].mean(), 2) for at in np.argsort(starts - stops)[:40]}
@@ -117,8 +172,12 @@ class _Spikes:
             if odds < surest:
                 pairs = np.isin(gaps, near[fits])
                 surest, on_beat = odds, list(times[pairs.any(axis=0) | pairs.any(axis=1)])
-        # Music and buzzers keep a beat of their own.
-        return on_beat if on_beat and is_speech(self._window, on_beat[len(on_beat) // 2]) else []
+        return on_beat, surest < _SURE_BEAT and self._crackle(on_beat)
+
+    def _crackle(self, times: list[float]) -> bool:
+        """A codec's frames leave faint marks at a steady beat too, and a mock's tones restart in each chunk."""
+        stand_out = np.median(self._excess_db[np.isin(self._times, times)]) > 5
+        return bool(stand_out and self._window.voice.any())
 
     def lone(self) -> list[float]:
         """Lips and tongues click too, but beside quiet. A break comes in mid-sound and upsets the pitch."""
@@ -130,7 +189,7 @@ class _Spikes:
             sides = window.ticks[tick - 11 : tick - 1].mean(), window.ticks[tick + 2 : tick + 12].mean()
             weight = excess_db + 0.35 * np.clip(decibels(min(sides)) - loud_db, -35, 0)
             weight += 6 * self._at_seam[index] + max(0, self._level_db[index] - 3)
-            if weight > 6 and weight + _upset_db(window, at_ms) > 16 and is_speech(window, at_ms):
+            if weight > 6 and weight + _upset_db(window, at_ms) > 16 and window.in_speech(at_ms):
                 times.append(at_ms)
         return times
 

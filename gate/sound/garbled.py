@@ -8,20 +8,60 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gate.model.findings import Cause
 from gate.sound.arrays import FRAME_MS, decibels, percentile, runs
 from gate.sound.check import Check
 from gate.sound.clip import Flaw
-from gate.sound.speech import is_speech, voicing
-from gate.sound.window import BIN_HZ, Window
+from gate.sound.window import BIN_HZ, NARROW_HOP, Window
 from player.codecs import Decoder, Encoding, Samples, encode
 
 _BAND = slice(round(250 / BIN_HZ), round(3250 / BIN_HZ))
 _BRIDGE_FRAMES = 12
-_G711: dict[Encoding, str] = {"ulaw": "mu-law", "alaw": "A-law"}
+
+SHIFTED = Cause(
+    "garbled",
+    "byte_off",
+    "samples are one byte off from {at}",
+    "A byte was lost or added, or the byte order is wrong. Carry the odd byte of a chunk over to the next.",
+)
+FLOATS = Cause(
+    "garbled",
+    "floats",
+    "32-bit floats are played as 16-bit samples from {at}",
+    "Convert them to 16 bits before sending.",
+)
+NOT_ENCODED: dict[Encoding, Cause] = {
+    "ulaw": Cause(
+        "garbled",
+        "not_encoded",
+        "16-bit PCM is played as mu-law from {at}",
+        "Encode it as mu-law before sending.",
+    ),
+    "alaw": Cause(
+        "garbled",
+        "not_encoded",
+        "16-bit PCM is played as A-law from {at}",
+        "Encode it as A-law before sending.",
+    ),
+}
+NOT_DECODED = Cause(
+    "garbled", "not_decoded", "G.711 is played as 16-bit PCM from {at}", "Decode it before sending."
+)
+STATIC = Cause(
+    "garbled",
+    "static",
+    "loud static replaces the speech from {at}",
+    "The bytes are probably not in the declared encoding. Compare the TTS's output format with the stream's.",
+)
 
 
 class Garbled(Check):
-    explains = ("dropout", "click", "clipped_start", "clipped_end", "wrong_speed", "repeat")
+    """Static near full scale, or far louder than the speech beside it."""
+
+    explains = (
+        "dropout", "click", "clipped_start", "clipped_end", "wrong_speed", "repeat", "splice", "overdriven",
+        "drone", "level_jump", "voice_change",
+    )  # fmt: skip
     joins_ms = 1500
 
     def hear(self, window: Window) -> Iterator[Flaw]:
@@ -56,10 +96,22 @@ def _is_buzz(window: Window, frames: np.ndarray) -> bool:
     low_db, _, high_db = decibels(window.bands((250, 1250, 2250, 3250))[frames]).T
     bright = np.median(high_db - low_db) > -4 or np.median(high_db - window.plain_levels[frames]) > -14
     some = frames[:: len(frames) // 20 + 1].tolist()
-    voiced = percentile(np.array([voicing(window, frame * FRAME_MS) for frame in some]), 30)
+    voiced = percentile(np.array([_voicing(window, frame) for frame in some]), 30)
     first, last = frames[[0, -1]] * FRAME_MS * window.rate // 1000
     jagged = last - first >= 100 and _smoothness(window.samples[first:last]) < 0.4
     return voiced > (0.9 if bright or jagged else 0.5)
+
+
+def _voicing(window: Window, frame: int) -> float:
+    """How nearly the 30 ms from a frame repeat at a voice's pitch: about 0.3 for a hiss and 0.9 for a vowel."""
+    sound = window.narrow[frame * NARROW_HOP : (frame + 3) * NARROW_HOP]
+    if len(sound) < 2.5 * NARROW_HOP:
+        return 0
+    sound = sound - sound.mean()
+    lags, count = np.arange(20, 130), len(sound)
+    products = np.correlate(sound, sound, "full")[count - 1 + lags]
+    energy = np.append(0, np.cumsum(sound**2))
+    return float((products / np.sqrt(energy[count - lags] * (energy[count] - energy[lags]) + 1e-12)).max())
 
 
 def _drowns_the_speech(window: Window, start: int, stop: int) -> bool:
@@ -71,7 +123,7 @@ def _drowns_the_speech(window: Window, start: int, stop: int) -> bool:
         if (
             len(beside) >= 50
             and np.percentile(beside, 95) < static_db - 4
-            and is_speech(window, middle_ms, 740)
+            and window.in_speech(middle_ms, 740)
         ):
             return True
     return False
@@ -83,35 +135,25 @@ def _flaw(window: Window, start: int, stop: int) -> Flaw:
         start = window.own.start
     first, last = (frame * FRAME_MS * window.rate // 1000 for frame in (start, stop))
     cause = _cause(window.samples[first:last][: window.rate])
-    return window.flaw("garbled", start * FRAME_MS, (stop - start) * FRAME_MS, cause)
+    return window.flaw_in(cause, slice(start, stop))
 
 
-def _cause(samples: Samples) -> str:
+def _cause(samples: Samples) -> Cause:
     """Tries each way of undoing the damage. The one that gives a smooth wave names it."""
     data = samples.astype("<i2").tobytes()
     floats = [np.frombuffer(data[skip:], "<f4", (len(data) - skip) // 4) for skip in (0, 2)]
-    readings: list[tuple[str, np.ndarray]] = [
-        (
-            "samples are one byte off from {at}: a byte was lost or added, or the byte order is wrong",
-            Decoder("pcm16").decode(data[1:]),
-        ),
-        *(
-            ("32-bit floats are played as 16-bit samples from {at}: convert them before sending", reading)
-            for reading in floats
-            if np.mean(np.abs(reading.view("<u4") & 0x7FFFFFFF) <= 0x3F800000) > 0.9
-        ),
+    readings: list[tuple[Cause, np.ndarray]] = [(SHIFTED, Decoder("pcm16").decode(data[1:]))]
+    readings += [
+        (FLOATS, each) for each in floats if np.mean(each.view("<u4") & 0x7FFFFFFF <= 0x3F800000) > 0.9
     ]
-    for encoding, name in _G711.items():
+    for encoding, cause in NOT_ENCODED.items():
         wire = encode(samples, encoding)
-        message = f"16-bit PCM is played as {name} from {{at}}: encode it before sending"
-        readings += [(message, Decoder("pcm16").decode(wire[skip:])) for skip in (0, 1)]
-    readings.append(
-        ("G.711 is played as 16-bit PCM from {at}: decode it before sending", Decoder("ulaw").decode(data))
-    )
+        readings += [(cause, Decoder("pcm16").decode(wire[skip:])) for skip in (0, 1)]
+    readings.append((NOT_DECODED, Decoder("ulaw").decode(data)))
     smoothness = [_smoothness(reading) for _, reading in readings]
     if max(smoothness) > 0.6:
         return readings[int(np.argmax(smoothness))][0]
-    return "loud static replaces the speech from {at}: the bytes are probably not in the declared encoding"
+    return STATIC
 
 
 def _smoothness(reading: np.ndarray) -> float:

@@ -5,15 +5,30 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gate.model.findings import Cause
 from gate.sound.arrays import FRAME_MS, Floats, decibels, percentile, runs
 from gate.sound.check import Check
 from gate.sound.clip import Flaw
-from gate.sound.speech import is_speech
 from gate.sound.window import NARROW_HOP, Window
 
-_CHUNKS = "the same piece of audio plays twice at {at}: chunks were probably sent again"
-_AUDIO = "what was just said is played again from {at}: the reply was probably queued or sent twice"
-_WORDS = "the reply at {at} says a sentence that this turn has already said: it was probably generated twice"
+_CHUNKS = Cause(
+    "repeat",
+    "chunks_again",
+    "the same piece of audio plays twice at {at}",
+    "Chunks were probably sent again. Look for a retry, or a buffer that is not emptied after it is sent.",
+)
+_AUDIO = Cause(
+    "repeat",
+    "audio_again",
+    "what was just said is played again from {at}",
+    "The reply was probably queued or sent twice. Look for two handlers of the same event.",
+)
+_WORDS = Cause(
+    "repeat",
+    "words_again",
+    "the reply at {at} says a sentence that this turn has already said",
+    "It was probably generated twice. Check that one caller turn starts only one response.",
+)
 
 _MEMORY_FRAMES = 3000
 _PROBE_FRAMES = 12
@@ -23,7 +38,9 @@ _STRAIGHT_AFTER_FRAMES = 150
 
 
 class Repeat(Check):
-    explains = ("dropout", "click", "clipped_start", "clipped_end")
+    """Remembers the last half minute of each turn, and its sentences."""
+
+    explains = ("dropout", "click", "clipped_start", "clipped_end", "splice")
     joins_ms = 1500
 
     def __init__(self) -> None:
@@ -38,13 +55,13 @@ class Repeat(Check):
     def hear(self, window: Window) -> Iterator[Flaw]:
         turn = window.clip.turn
         if window.first:
-            if turn is None or turn != self._turn:
+            if turn is None or turn != self._turn or window.clip.is_prompt:
                 self._sentences, self._wave, self._bands = set(), self._wave[:0], self._bands[:0]
             self._turn = turn
             if self._says_again(window.clip.text):
-                self._said.append(window.flaw("repeat", 0, 0, _WORDS))
+                self._said.append(window.flaw(_WORDS, 0, 0))
         if self._said and self._said[-1].clip == window.index:
-            self._said[-1] = Flaw("repeat", window.index, 0, window.offset_ms + window.length_ms, _WORDS)
+            self._said[-1] = Flaw(_WORDS, window.index, 0, window.offset_ms + window.length_ms)
         replays = list(self._replays(window))
         for flaw in replays or _doubled_chunks(window):
             self._heard.add(window.index)
@@ -84,10 +101,10 @@ class Repeat(Check):
                 continue
             start, stop = copy
             at_ms = (max(start, past) - past + own.start) * FRAME_MS
-            message = _meaning(loud, start, stop, lag, in_a_turn=window.clip.turn is not None)
-            if message and is_speech(window, at_ms + min(stop - start, 100) * FRAME_MS / 2):
+            cause = _meaning(loud, start, stop, lag, in_a_turn=window.clip.turn is not None)
+            if cause and window.in_speech(at_ms + min(stop - start, 100) * FRAME_MS / 2):
                 done = stop
-                yield window.flaw("repeat", at_ms, (stop - max(start, past)) * FRAME_MS, message)
+                yield window.flaw(cause, at_ms, (stop - max(start, past)) * FRAME_MS)
 
 
 def _lookalikes(bands: Floats, loud: np.ndarray, first: int) -> Iterator[tuple[int, int]]:
@@ -140,7 +157,7 @@ def _extent(wave: Floats, loud: np.ndarray, frame: int, lag: int) -> tuple[int, 
     return None
 
 
-def _meaning(loud: np.ndarray, start: int, stop: int, lag: int, *, in_a_turn: bool) -> str | None:
+def _meaning(loud: np.ndarray, start: int, stop: int, lag: int, *, in_a_turn: bool) -> Cause | None:
     """A word or phrase may well come twice from one recording or a simple synthesiser: "two, two"."""
     length = stop - start
     between = np.count_nonzero(loud[stop - lag : start])
@@ -176,5 +193,5 @@ def _doubled_chunks(window: Window) -> Iterator[Flaw]:
             levels = window.levels[int(at_ms) // FRAME_MS : int(at_ms + length_ms) // FRAME_MS]
             if not len(levels) or percentile(levels, 30) < -75 or (lag > 250 * per_ms and levels.min() < -90):
                 continue
-            if is_speech(window, at_ms):
-                yield window.flaw("repeat", at_ms, length_ms, _CHUNKS)
+            if window.in_speech(at_ms):
+                yield window.flaw(_CHUNKS, at_ms, length_ms)

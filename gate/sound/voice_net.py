@@ -69,9 +69,9 @@ class Features:
         self._tail, self._hops = wave[-size:], self._hops + count
         frames = sliding_window_view(wave, size)[ends[1:] - ends[0]]
 
-        mel = np.abs(np.fft.rfft(frames[:, size // 2 :] * self._short)[:, : _BINS // 2]) ** 2 @ _MEL + 1e-7
+        mel = _strengths(frames[:, size // 2 :] * self._short, _BINS // 2) ** 2 @ _MEL + 1e-7
         total = mel.sum(axis=1, keepdims=True)
-        strength = np.abs(np.fft.rfft(frames * self._long)[:, :_BINS])
+        strength = _strengths(frames * self._long, _BINS)
         strength = np.sqrt(strength + strength.max(axis=1, keepdims=True) / 300 + 1e-3)
         partials = strength @ _DETAIL / np.sqrt(np.vecdot(strength, strength) / _BINS)[:, None]
 
@@ -97,6 +97,12 @@ class Features:
         shape = [np.log10(total) / 3, np.log10(mel / total + 1e-5)]
         parts = [*shape, held.reshape(count, -1), power[_MEMORY:], np.array(glide + pitch).T]
         return np.concatenate(parts, axis=1, dtype=np.float32).reshape(blocks, -1)
+
+
+def _strengths(frames: Floats, bins: int) -> Floats:
+    """The lowest bins of each frame's spectrum. Audio at under 8 kHz lacks the last of them."""
+    found: Floats = np.abs(np.fft.rfft(frames)[:, :bins])
+    return found if found.shape[1] == bins else np.pad(found, ((0, 0), (0, bins - found.shape[1])))
 
 
 class VoiceNet:

@@ -10,14 +10,16 @@ import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from gate.sound.arrays import FRAME_MS, Floats, decibels
+from gate.model.findings import Cause
+from gate.sound.arrays import FRAME_MS, Floats, decibels, runs
 from gate.sound.clip import Clip, Flaw
-from gate.sound.dips import Dip, find_dips
-from gate.sound.edges import Edge, find_falls, find_rises
+from gate.sound.fault_net import HEADS, PAD_MS, Head, Peak, peaks, scores
+from gate.sound.pitch import Pitch, pitch_of
 from player.codecs import Samples
 
 OWN_S = 24
 MARGIN_S = 2
+_PAUSE_MS = 700
 # Spectra are of the telephone band, which every codec and rate keeps, so one set of limits serves them all.
 NARROW_RATE = 8000
 NARROW_HOP = NARROW_RATE * FRAME_MS // 1000
@@ -25,7 +27,7 @@ FFT_SIZE = 256
 BIN_HZ = NARROW_RATE / FFT_SIZE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Window:
     """Some seconds of a clip that this window owns, with a margin on each side for context.
 
@@ -65,8 +67,18 @@ class Window:
         at_ms, margin_ms = flaw.at_ms - self.offset_ms, MARGIN_S * 1000
         return (self.first or at_ms >= margin_ms) and (self.last or at_ms < self.length_ms - margin_ms)
 
-    def flaw(self, kind: str, at_ms: float, duration_ms: float, message: str) -> Flaw:
-        return Flaw(kind, self.index, float(self.offset_ms + at_ms), float(duration_ms), message)
+    def flaw(
+        self, cause: Cause, at_ms: float, duration_ms: float, sure: bool = True, **facts: object
+    ) -> Flaw:
+        """Make a flaw from times in this window."""
+        sure = bool(sure)
+        return Flaw(cause, self.index, float(self.offset_ms + at_ms), float(duration_ms), sure, facts)
+
+    def flaw_in(self, cause: Cause, frames: slice, sure: bool = True, **facts: object) -> Flaw:
+        """Make a flaw that covers some frames."""
+        return self.flaw(
+            cause, frames.start * FRAME_MS, (frames.stop - frames.start) * FRAME_MS, sure, **facts
+        )
 
     @cached_property
     def wave(self) -> Floats:
@@ -100,18 +112,57 @@ class Window:
         return levels
 
     @cached_property
-    def falls(self) -> list[Edge]:
-        return find_falls(self.ticks)
+    def voice(self) -> NDArray[np.bool_]:
+        """Whether each frame is the voice."""
+        voice, spans = np.zeros(len(self.levels), bool), self.clip.voice or ()
+        first = max(0, bisect_left(spans, (self.offset_ms,)) - 1)
+        for span in spans[first : bisect_left(spans, (self.offset_ms + self.length_ms,))]:
+            start, stop = (max(0, round((ms - self.offset_ms) / FRAME_MS)) for ms in span)
+            voice[start:stop] = True
+        return voice
 
     @cached_property
-    def rises(self) -> list[Edge]:
-        return find_rises(self.ticks)
+    def utterances(self) -> list[slice]:
+        """The frames of each stretch of voice in the window's own part, with its short pauses."""
+        first = self.own.start
+        return [slice(first + a, first + b) for a, b in runs(self.voice[self.own], _PAUSE_MS // FRAME_MS)]
+
+    def voice_ms(self, start_ms: float, end_ms: float) -> int:
+        """Return how much voice there is between two moments."""
+        start, stop = (max(0, round(ms / FRAME_MS)) for ms in (start_ms, end_ms))
+        return int(np.count_nonzero(self.voice[start:stop])) * FRAME_MS
+
+    def in_speech(self, at_ms: float, reach_ms: float = 300) -> bool:
+        """Return whether the voice speaks within reach of a moment."""
+        return self.voice_ms(at_ms - reach_ms, at_ms + reach_ms) >= reach_ms / 3
+
+    def at_a_break(self, at_ms: float) -> bool:
+        """Return whether packets were lost just here, or so shortly before that the decoder is still unsettled."""
+        breaks_ms, at_ms = self.clip.breaks_ms, self.offset_ms + at_ms
+        return bisect_left(breaks_ms, at_ms - 100) != bisect_left(breaks_ms, at_ms + 40)
+
+    def wave_of(self, frames: slice) -> Floats:
+        """Return the samples of some frames."""
+        start, stop = (frame * FRAME_MS * self.rate // 1000 for frame in (frames.start, frames.stop))
+        return self.wave[start:stop]
 
     @cached_property
-    def dips(self) -> list[Dip]:
-        seconds = range(500, len(self.levels) * FRAME_MS + 500, 1000)
-        loud_db = np.repeat([self.loud_db(at_ms) for at_ms in seconds], 1000 // FRAME_MS)
-        return find_dips(self.levels, loud_db[: len(self.levels)], self.falls)
+    def cuts(self) -> dict[Head, list[Peak]]:
+        """What the fault net hears in and just beside the voice."""
+        found: dict[Head, list[Peak]] = {head: [] for head in HEADS}
+        margin = PAD_MS // FRAME_MS
+        for start, stop in runs(self.voice, 2 * margin):
+            frames = slice(max(0, start - margin), stop + margin)
+            for head, at_ms, odds in peaks(scores(self.wave_of(frames), self.rate)):
+                at_ms += frames.start * FRAME_MS
+                # The net takes silence to lie around what it is given, and so it does only around the clip.
+                earliest = start * FRAME_MS - 100 if self.first or start > 5 else 100
+                latest = (
+                    stop * FRAME_MS + 100 if self.last or stop < len(self.voice) - 5 else self.length_ms - 100
+                )
+                if earliest < at_ms < latest and not self.at_a_break(at_ms):
+                    found[head].append(Peak(min(max(at_ms, 0), self.length_ms), odds))
+        return found
 
     @cached_property
     def plain_levels(self) -> Floats:
@@ -121,20 +172,6 @@ class Window:
         mean, power = (np.add.reduceat(values, bounds[:-1]) / counts for values in (wave, wave**2))
         levels: Floats = decibels(np.maximum(power - mean**2, 0))
         return levels
-
-    def plain_db(self, start_ms: int) -> float:
-        """The plain level of the 10 ms from here, against the loud frames around it."""
-        start, stop = (max(0, ms) * self.rate // 1000 for ms in (start_ms, start_ms + FRAME_MS))
-        power = self.wave[start:stop].var() if start < min(stop, len(self.wave)) else 0
-        return float(decibels(power)) - _loud_db(self.plain_levels[self.near(start_ms, 1500)])
-
-    def near(self, at_ms: float, reach_ms: float) -> slice:
-        """The frames within reach of a moment."""
-        return slice(max(0, int(at_ms - reach_ms) // FRAME_MS), int(at_ms + reach_ms) // FRAME_MS + 1)
-
-    def loud_db(self, at_ms: float) -> float:
-        """The level of the loud frames around a moment."""
-        return _loud_db(self.levels[self.near(at_ms, 1500)])
 
     @cached_property
     def narrow(self) -> Floats:
@@ -148,6 +185,11 @@ class Window:
     def spectra(self) -> Floats:
         """One for each frame."""
         return spectra_of(self.narrow)[: len(self.levels)]
+
+    @cached_property
+    def pitch(self) -> Pitch:
+        """The pitch of each frame."""
+        return pitch_of(self.narrow, len(self.levels))
 
     def bands(self, edges_hz: tuple[int, ...]) -> Floats:
         """Each frame's power between each pair of edges."""
@@ -163,11 +205,6 @@ def spectra_of(narrow: Floats) -> Floats:
     parts = np.fft.rfft(frames * (taper * (2 / FFT_SIZE / float(taper @ taper)) ** 0.5))
     spectra: Floats = parts.real**2 + parts.imag**2
     return spectra
-
-
-def _loud_db(levels: Floats) -> float:
-    """The level that the loudest tenth of a second reaches."""
-    return float(np.sort(levels)[-min(10, len(levels))])
 
 
 def windows(clip: Clip, index: int = 0) -> Iterator[Window]:

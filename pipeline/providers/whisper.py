@@ -4,24 +4,18 @@ Whisper reads whole utterances. So each pause starts a guess at the words so far
 and if the caller has in fact finished, the transcript is well under way before the utterance closes.
 """
 
-import hashlib
-import tempfile
 import threading
 from collections.abc import Iterator
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 from faster_whisper import WhisperModel
-from filelock import FileLock
-from huggingface_hub import snapshot_download
-from platformdirs import user_cache_path
 
 from pipeline.audio import FRAME_MS, RATE
 from pipeline.jobs import THREAD_POLL_MS, Steps, Wait, describe, off_loop
 from pipeline.options import OptionError
 from pipeline.providers.base import Hearing
-from pipeline.providers.whisper_weights import convert
+from pipeline.providers.whisper_weights import prepared
 from player.codecs import Samples
 
 GUESS_AFTER_MS = 300
@@ -99,29 +93,11 @@ class _WhisperHearing:
         return self._words
 
 
-def _converted(source: Path) -> Path:
-    weights = (source / "model.safetensors").resolve()
-    key = hashlib.sha256(f"{weights} {weights.stat().st_size} {weights.stat().st_mtime}".encode()).hexdigest()
-    target = user_cache_path("playgate", ensure_exists=True) / f"whisper-{key[:16]}"
-    with FileLock(f"{target}.lock"):
-        if not target.exists():
-            with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # so that no half is ever found
-                (draft := Path(scratch, "model")).mkdir()
-                convert(source, draft)
-                draft.rename(target)
-    return target
-
-
 @cache
 def load_whisper(name: str) -> WhisperTranscriber:
     """From a folder or the model hub, in CTranslate2's format or as OpenAI's safetensors."""
     try:
-        folder = Path(name).expanduser()
-        if not folder.is_dir():
-            wanted = ["*.json", "model.safetensors", "model.bin", "vocabulary.txt"]
-            folder = Path(snapshot_download(name, allow_patterns=wanted))
-        if not (folder / "model.bin").exists():
-            folder = _converted(folder)
+        folder = prepared(name)
         # One thread leaves a core for the audio loop.
         return WhisperTranscriber(WhisperModel(str(folder), device="cpu", compute_type="int8", cpu_threads=1))
     except Exception as error:

@@ -1,16 +1,47 @@
-"""Turns OpenAI's Whisper weights (safetensors) into a CTranslate2 model, without torch."""
+"""Turns OpenAI's Whisper weights (safetensors) into a CTranslate2 model, without torch.
 
+Run as a program, it prints the folder of the model that it is given. The gate's `words` uses it so.
+"""
+
+import hashlib
 import json
 import shutil
+import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ctranslate2.specs import WhisperSpec
+from filelock import FileLock
+from huggingface_hub import snapshot_download
+from platformdirs import user_cache_path
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 TIMESTAMP_STEP_S = 0.02
+
+
+def prepared(name: str) -> Path:
+    """Return the folder of a model in CTranslate2's format, given a folder or a name on the model hub."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        wanted = ["*.json", "model.safetensors", "model.bin", "vocabulary.txt"]
+        folder = Path(snapshot_download(name, allow_patterns=wanted))
+    return folder if (folder / "model.bin").exists() else _converted(folder)
+
+
+def _converted(source: Path) -> Path:
+    weights = (source / "model.safetensors").resolve()
+    key = hashlib.sha256(f"{weights} {weights.stat().st_size} {weights.stat().st_mtime}".encode()).hexdigest()
+    target = user_cache_path("playgate", ensure_exists=True) / f"whisper-{key[:16]}"
+    with FileLock(f"{target}.lock"):
+        if not target.exists():
+            with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # so that no half is ever found
+                (draft := Path(scratch, "model")).mkdir()
+                convert(source, draft)
+                draft.rename(target)
+    return target
 
 
 def convert(source: Path, target: Path) -> None:
@@ -72,3 +103,10 @@ def convert(source: Path, target: Path) -> None:
     for name in ("tokenizer.json", "preprocessor_config.json"):
         if (source / name).exists():
             shutil.copyfile(source / name, target / name)
+
+
+if __name__ == "__main__":
+    try:
+        print(prepared(sys.argv[1]))
+    except Exception as error:
+        sys.exit(str(error).strip().partition("\n")[0] or type(error).__name__)

@@ -35,6 +35,25 @@ def lines(count=6):
     return [voices[index % 2][index // 2] for index in range(count)]
 
 
+def sentence(number):
+    return Take(resample(*read_audio(ROOT / f"pipeline/speech/{number:02}.flac"), RATE), RATE)
+
+
+def sends(take, text=""):
+    """A script for the agent in tests/gate/protocols/agent.py, which answers with these samples."""
+
+    def script(agent):
+        samples, size = resample(take.samples, take.rate, agent.wire.rate), agent.wire.rate // 25
+        agent.wire.begin()
+        agent.wire.words(text or "Hello.")
+        for at in range(0, len(samples), size):
+            agent.wire.audio(samples[at : at + size])
+            yield 40 / agent.wire.speed
+        agent.wire.audio_done()
+
+    return script
+
+
 def zeros(ms):
     return Take(np.zeros(ms * RATE // 1000, np.int16), RATE)
 

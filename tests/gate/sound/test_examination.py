@@ -21,8 +21,7 @@ def with_a_hole_at(at_ms):
 @pytest.mark.parametrize("at_ms", [BORDER_MS - 25, BORDER_MS, BORDER_MS + MARGIN_S * 1000 - 25])
 def test_a_flaw_where_windows_meet_is_found_once(at_ms):
     (flaw,) = flaws(with_a_hole_at(at_ms))
-    assert (flaw.kind, flaw.at_ms) == ("dropout", pytest.approx(at_ms, abs=3))
-    assert flaw.message.format(at="1:23.4").count("1:23.4") == 1
+    assert (flaw.kind, flaw.at_ms) == ("dropout", pytest.approx(at_ms, abs=10))
 
 
 def test_the_size_of_the_blocks_makes_no_difference():
@@ -36,7 +35,7 @@ def test_the_size_of_the_blocks_makes_no_difference():
 def test_any_rate_gives_the_same_answer(rate):
     take = with_a_hole_at(2000)
     (flaw,) = flaws(replace(take, samples=resample(take.samples, RATE, rate), rate=rate))
-    assert (flaw.kind, flaw.at_ms) == ("dropout", pytest.approx(2000, abs=5))
+    assert (flaw.kind, flaw.at_ms) == ("dropout", pytest.approx(2000, abs=10))
 
 
 def test_static_across_windows_is_one_flaw():

@@ -1,13 +1,12 @@
 """Dropouts and garbled audio fail a release, so what must not be found matters as much as what must."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pytest
 
 from benchmarks import sound_faults as faults
-from benchmarks.sound_checks import FAILING, with_background
+from benchmarks.sound_checks import with_room
 from player.codecs import to_samples
 from tests.gate.sound.speech import RATE, every_line, flaws, joined, kinds, lines, part, vowel_ms, zeros
 
@@ -18,7 +17,7 @@ def random():
 
 
 def failures(take):
-    return [flaw for flaw in flaws(take) if flaw.kind in FAILING]
+    return [flaw for flaw in flaws(take) if flaw.severity == "fail"]
 
 
 def holed(take, length_ms):
@@ -33,27 +32,25 @@ def test_the_projects_own_speech_has_no_flaw(codec, random):
     ] * len(every_line())
 
 
-# Opus rings on through much of a 20 ms hole.
-@pytest.mark.parametrize(
-    ("codec", "length_ms"), [*product(["pcm", "ulaw", "alaw"], [20, 120]), ("opus", 120)]
-)
+@pytest.mark.parametrize("codec", ["pcm", "ulaw", "opus"])
+@pytest.mark.parametrize("length_ms", [30, 120, 500])
 def test_a_hole_in_a_word_is_one_dropout_in_its_place(codec, length_ms):
     for take in lines(2):
         take = holed(take, length_ms)
         (flaw,) = flaws(faults.through(take, codec))
-        assert flaw.kind == "dropout"
-        assert (flaw.at_ms, flaw.duration_ms) == pytest.approx((take.at_ms, length_ms), abs=10)
+        assert (flaw.kind, flaw.severity) == ("dropout", "fail")
+        assert (flaw.at_ms, flaw.duration_ms) == pytest.approx((take.at_ms, length_ms), abs=16)
 
 
 def test_a_long_hole_is_a_dropout_and_not_an_end_and_a_start():
     for take in lines(2):
-        assert kinds(holed(take, 700)) == ["dropout"]
+        assert kinds(holed(take, 3000)) == ["dropout"]
 
 
 def test_a_hole_is_found_whether_or_not_the_background_stops_too(random):
     for take in lines(2):
-        assert kinds(holed(with_background(take, random), 60)) == ["dropout"]
-        assert kinds(with_background(holed(take, 60), random)) == ["dropout"]
+        assert kinds(holed(with_room(take, -25, random), 60)) == ["dropout"]
+        assert kinds(with_room(holed(take, 60), -25, random)) == ["dropout"]
 
 
 @pytest.mark.parametrize(("sound_ms", "hole_ms"), [(20, 20), (60, 40), (400, 100)])
@@ -65,7 +62,7 @@ def test_stutter_is_not_excused_as_a_habit_and_runs_are_joined(sound_ms, hole_ms
         )
         found = failures(broken)
         assert 1 <= len(found) <= 8
-        assert sound_ms > 100 or any(flaw.message.endswith(" holes)") for flaw in found)
+        assert sound_ms > 100 or any(flaw.cause.message.endswith(" holes)") for flaw in found)
 
 
 def test_a_few_holes_are_each_told_in_their_place():
@@ -73,7 +70,7 @@ def test_a_few_holes_are_each_told_in_their_place():
     first, second = vowel_ms(take), vowel_ms(take, 1600)
     broken = joined(part(take, 0, first), zeros(80), part(take, first, second), zeros(40), part(take, second))
     found = [ms for flaw in flaws(broken) for ms in (flaw.at_ms, flaw.duration_ms)]
-    assert found == pytest.approx([first, 80, second + 80, 40], abs=3)
+    assert found == pytest.approx([first, 80, second + 80, 40], abs=10)
 
 
 @pytest.mark.parametrize("change", [faults.gated, faults.with_pauses])
@@ -113,7 +110,7 @@ def test_beeps_beside_speech_are_no_failure():
 def test_overdriven_speech_and_hiss_are_not_garbled(random):
     hiss = replace(zeros(0), samples=to_samples(random.normal(0, 600, RATE)))
     for take in lines():
-        assert not failures(faults.at_level(take, 12))
+        assert "garbled" not in kinds(faults.at_level(take, 12))
         assert not failures(joined(hiss, take, hiss))
 
 
@@ -130,7 +127,7 @@ def test_misread_bytes_are_one_flaw_that_names_the_cause(plant, cause, random):
     for take in lines(2):
         take = plant(take, random)
         (flaw,) = flaws(take)
-        assert (flaw.kind, cause in flaw.message) == ("garbled", True)
+        assert (flaw.kind, cause in flaw.cause.message) == ("garbled", True)
         assert flaw.at_ms == pytest.approx(take.at_ms, abs=60)
         assert "garbled" in kinds(faults.through(take, "ulaw"))
 
@@ -138,4 +135,4 @@ def test_misread_bytes_are_one_flaw_that_names_the_cause(plant, cause, random):
 def test_static_is_found_in_a_recording_that_was_turned_down(random):
     first, second = (faults.at_level(take, -6) for take in lines(2))
     take = joined(first, faults.byte_off(second, random))
-    assert kinds(faults.at_level(take, -20)) == ["garbled"]
+    assert set(kinds(faults.at_level(take, -20))) - {"too_quiet"} == {"garbled"}

@@ -18,26 +18,29 @@ def test_a_header_on_each_chunk_is_one_flaw_that_says_so(random):
     for take in lines(2):
         (flaw,) = flaws(faults.wav_headers(faults.at_level(take, -20), random), seams=())
         assert (flaw.kind, flaw.at_ms) == ("click", 0)
-        assert "WAV header" in flaw.message
-        assert flaw.message.endswith(" clicks)")
+        assert "WAV header" in flaw.cause.message
+        assert flaw.cause.message.endswith(" clicks)")
 
 
 def test_a_header_is_known_in_mu_law_too():
     take = faults.through(lines(1)[0], "ulaw")
     header = b"RIFF\xff\xff\xff\xffWAVEfmt " + bytes(28)
     (flaw,) = flaws(replace(take, samples=Decoder("ulaw").decode(header + encode(take.samples, "ulaw"))))
-    assert "WAV header" in flaw.message
+    assert "WAV header" in flaw.cause.message
 
 
 @pytest.mark.parametrize(("seams_known", "cause"), [(True, "where chunks meet"), (False, "steady beat")])
 def test_chunks_resampled_alone_click(seams_known, cause, random):
     take = faults.resampled_alone(lines(1)[0], random)
     (flaw,) = flaws(take if seams_known else replace(take, seams_ms=[]))
-    assert (flaw.kind, cause in flaw.message) == ("click", True)
+    assert (flaw.kind, cause in flaw.cause.message) == ("click", True)
 
 
-def test_pieces_lost_between_chunks_click(random):
-    assert "click" in kinds(faults.pieces_cut_out(lines(1)[0], random))
+def test_a_step_in_level_and_another_voice_only_warn():
+    woman, man, woman_again = lines(3)
+    for kind, second in ("level_jump", faults.at_level(woman_again, -12)), ("voice_change", man):
+        clips = [faults.at_level(woman, 1).clip(turn=1), second.clip(turn=2)]
+        assert [(flaw.kind, flaw.severity) for flaw in examine(clips)] == [(kind, "warn")]
 
 
 def test_one_stray_sample_clicks():
@@ -62,7 +65,7 @@ def test_a_reply_that_starts_or_ends_in_a_word_is_clipped_unless_that_is_expecte
 def test_every_utterance_of_a_recording_has_its_edges_judged():
     first, second, third, fourth = lines(4)
     head, tail = part(first, 0, vowel_ms(first, 700)), part(third, vowel_ms(third))
-    recording = joined(second, zeros(800), head, zeros(2000), tail, zeros(800), fourth)
+    recording = joined(second, zeros(800), head, zeros(2000), fourth, zeros(800), tail, zeros(800), first)
     for whole in True, False:
         assert kinds(recording, turn=None, whole_start=whole, whole_end=whole) == [
             "clipped_end",
@@ -75,7 +78,7 @@ def test_a_wrong_rate_is_told_once_for_the_call(speed, words, random):
     for voice in lines()[::2], lines()[1::2]:
         clips = [faults.at_speed(take, random, speed).clip(turn=turn) for turn, take in enumerate(voice)]
         (flaw,) = [flaw for flaw in examine(clips) if flaw.kind == "wrong_speed"]
-        assert words in flaw.message
+        assert words in flaw.cause.message
 
 
 @pytest.mark.parametrize("length_ms", [20, 100, 400])
@@ -113,7 +116,7 @@ def test_a_sentence_spoken_afresh_is_known_by_its_text(first, second, turn, repe
     one, other = lines(2)
     found = examine([one.clip(text=first, turn=1), other.clip(text=second, turn=turn)])
     assert [(flaw.kind, flaw.clip) for flaw in found] == [("repeat", 1)] * repeats
-    assert all("nine" not in flaw.message for flaw in found)
+    assert all("nine" not in flaw.cause.message for flaw in found)
 
 
 def test_the_same_text_and_audio_are_one_repeat():

@@ -1,0 +1,91 @@
+"""Finds an interrupted reply in what the agent sent after the interruption."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gate.checks.clips import HeardReply
+from gate.model.findings import Cause, Fault
+from gate.model.heard import HeardCall
+from gate.sound import Clip, Flaw
+from player.codecs import Samples
+
+_ADVICE = "Its audio stayed in one of the agent's queues. Empty them all when the caller interrupts."
+RETURNED = Cause(
+    "stale_audio", "returned", "the reply that line {line} interrupted {how} at {at}", _ADVICE, blame="agent"
+)
+CARRIED_OVER = Cause(
+    "stale_audio",
+    "carried_over",
+    "after line {line} interrupted, the next speech starts in mid-word at {at}: it is the rest of the old reply",
+    _ADVICE,
+    blame="agent",
+)
+
+_PROBE_MS = 250
+_MOST_PROBES = 240
+_OPENING_MS = 150
+
+
+def carried_over(
+    call: HeardCall, heard: list[HeardReply], clips: list[Clip], flaws: list[Flaw]
+) -> Iterator[Fault]:
+    """Find the unsent rest of an interrupted sentence, which gives itself away by starting inside a word."""
+    cut_starts = {
+        flaw.clip: flaw
+        for flaw in flaws
+        if flaw.kind == "clipped_start"
+        and (voice := clips[flaw.clip].voice)
+        and flaw.at_ms < voice[0][0] + _OPENING_MS
+    }
+    following = {index: line for index in cut_starts if (line := interrupted_before(call, heard, index))}
+    if len(following) == len(cut_starts):  # Otherwise this agent loses the start of any reply.
+        for index, line in following.items():
+            if (flaw := cut_starts[index]).sure:
+                yield CARRIED_OVER.at(heard[index].heard_ms(flaw.at_ms), flaw.duration_ms, line)
+
+
+def interrupted_before(call: HeardCall, heard: list[HeardReply], index: int) -> int | None:
+    """Return the line that cut into the reply before this one, if any did."""
+    reply = heard[index].reply
+    turn = call.turn_of(reply, reply.first_heard_ms)
+    follows = index > 0 and heard[index - 1].reply in turn.cut_into and reply not in turn.cut_into
+    return turn.number if follows else None
+
+
+def returned(call: HeardCall, heard: list[HeardReply]) -> Iterator[Fault]:
+    """Find audio of an interrupted reply, heard or cleared, that turns up again sample for sample."""
+    for turn in call.turns:
+        if turn.backchannel_of or not turn.cut_into:
+            continue
+        old = turn.cut_into[-1]
+        later = [one for one in heard if turn.start_ms < one.reply.first_speech_ms <= turn.end_ms]
+        if not later or old.first_chunk is None or old.last_chunk is None:
+            continue
+        audio = later[0].audio
+        probe = audio.rate * _PROBE_MS // 1000
+        end = old.last_chunk.offset + round(old.last_chunk.duration_ms * audio.rate / 1000)
+        offsets = range(old.first_chunk.offset, end - probe, probe)[:_MOST_PROBES]
+        probes = [samples.tobytes() for at in offsets if _is_speech(samples := audio.read(at, probe))]
+        # What comes round again within the old reply, as a tone does, identifies nothing.
+        whole = audio.read(offsets.start, len(offsets) * probe + probe).tobytes()
+        probes = [bytes_ for bytes_ in probes if whole.find(bytes_) == whole.rfind(bytes_)]
+        for one in later:
+            if one.reply in turn.cut_into:
+                continue
+            data = b"".join(block.tobytes() for block, _ in zip(one.blocks(), range(64), strict=False))
+            found = [(index, at) for index, bytes_ in enumerate(probes) if (at := data.find(bytes_)) >= 0]
+            # A canned filler or opening starts any number of replies, and is no old audio when it does.
+            filler = one.reply.tool_events != turn.tool_events
+            same_opening = found and found[0][0] == 0 and (filler or len(found) < 0.8 * len(probes))
+            if len(found) >= 2 and not same_opening:
+                at_ms = one.heard_ms(min(at for _, at in found) / 2 * 1000 / audio.rate)
+                how = "started again" if found[0][0] == 0 else "came back"
+                yield RETURNED.at(at_ms, len(found) * _PROBE_MS, turn.number, how=how)
+                break
+
+
+def _is_speech(samples: Samples) -> bool:
+    """Loud and changing: silence and steady tones match one another without being the same audio."""
+    levels = [float(part.std()) for part in np.array_split(samples, 10) if len(part)]
+    return bool(levels) and max(levels) > 100 and max(levels) > 1.5 * min(levels)

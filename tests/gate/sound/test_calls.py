@@ -1,0 +1,73 @@
+"""What the sound checks make of whole calls, on the virtual clock."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks import sound_faults as faults
+from player.codecs import to_samples
+from tests.gate.protocols.agent import INTERRUPTION, LONG, QUESTION, Agent, place, says, words
+from tests.gate.protocols.dialects import Realtime, Twilio
+from tests.gate.sound.speech import RATE, joined, part, sends, sentence, vowel_ms, zeros
+from tests.harness import kinds
+
+WHOLE = sentence(LONG)
+CUT_MS = vowel_ms(WHOLE, 2000)
+RANDOM = np.random.default_rng(0)
+
+
+def amplified(take, gain_db):
+    return replace(take, samples=to_samples(take.samples * 10 ** (gain_db / 20)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "take"),
+    [
+        ("clipped_end", part(WHOLE, 0, CUT_MS)),
+        ("dropout", joined(part(WHOLE, 0, CUT_MS), zeros(500), part(WHOLE, CUT_MS))),
+        ("wrong_speed", faults.at_speed(WHOLE, RANDOM, 2)),
+        ("splice", faults.pieces_cut_out(WHOLE, RANDOM, 500)),
+        ("too_quiet", amplified(WHOLE, -30)),
+        ("overdriven", faults.amplified(WHOLE, RANDOM, 18)),
+        ("drone", faults.drone(WHOLE, RANDOM)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.parametrize("dialect", [Realtime, Twilio])
+def test_what_a_caller_would_complain_of_fails(tmp_path, dialect, kind, take):
+    result = place(tmp_path, Agent(dialect(), [sends(take)]), [QUESTION])
+    assert kinds(result, "fail") == {kind}
+    assert {finding["blame"] for finding in result["findings"]} == {"agent"}
+
+
+def test_a_limit_makes_a_warning_of_a_cut_end(tmp_path):
+    agent = Agent(Realtime(), [sends(part(WHOLE, 0, CUT_MS))])
+    result = place(tmp_path, agent, [QUESTION], limits={"clipped_end": 9})
+    assert (result["verdict"], kinds(result)) == ("pass", {"clipped_end"})
+
+
+def test_speech_too_short_for_its_text_fails_where_text_comes_and_is_unchecked_elsewhere(tmp_path):
+    script = sends(WHOLE, " ".join([words(LONG)] * 4).replace(".", ","))
+    assert kinds(place(tmp_path, Agent(Realtime(), [script]), [QUESTION]), "fail") == {"unspoken_text"}
+    result = place(tmp_path, Agent(Twilio(), [script]), [QUESTION])
+    assert result["verdict"] == "pass"
+    assert "unspoken_text" in [one["what"] for one in result["unchecked"]]
+
+
+@pytest.mark.parametrize("dialect", [Realtime, Twilio])
+def test_the_rest_of_an_interrupted_sentence_must_not_open_the_next_reply(tmp_path, dialect):
+    def call(second):
+        return place(tmp_path, Agent(dialect(), [says(LONG), sends(second)]), [QUESTION, INTERRUPTION])
+
+    assert kinds(call(sentence(24))) == set()
+    unsent = sentence(6)
+    assert kinds(call(joined(part(unsent, vowel_ms(unsent)), sentence(24)))) == {"stale_audio"}
+
+
+def test_tones_are_listed_as_unchecked_and_the_summary_claims_nothing_of_the_voice(tmp_path):
+    tone = to_samples(8000 * np.sin(2 * np.pi * 440 * np.arange(2 * RATE) / RATE))
+    result = place(tmp_path, Agent(Realtime(), [sends(replace(WHOLE, samples=tone), "Hi.")]), [QUESTION])
+    assert result["verdict"] == "pass"
+    assert [one["what"] for one in result["unchecked"]] == ["sound"]
+    assert "broke up" not in result["summary"]
