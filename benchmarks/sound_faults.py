@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 
-import av
 import numpy as np
 import soundfile
 from numpy.random import Generator
 
 from gate.sound import Clip
 from player.codecs import Decoder, Samples, encode, resample, to_samples
+from training.codecs import through_file, through_g711, through_opus
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,19 @@ def _levels_db(take: Take) -> np.ndarray:
     return levels - np.percentile(levels, 95)
 
 
-def inside_word(take: Take, random: Generator, span_ms: int = 0, within: tuple[int, int] = (-20, 99)) -> int:
+def inside_word(take: Take, random: Generator, span_ms: int = 0) -> int:
     """A moment with sound on both sides, and the same `span_ms` later. Raises ValueError if there is none."""
     levels = _levels_db(take)
     sides = np.minimum(levels[:-10], levels[10:])  # Around 10 ms on from each index.
     both = np.minimum(sides[: len(sides) - span_ms], sides[span_ms:])
-    return int(random.choice(np.flatnonzero((both >= within[0]) & (both < within[1])))) + 10
+    return int(random.choice(np.flatnonzero(both >= -20))) + 10
 
 
-def hole(take: Take, random: Generator, within: tuple[int, int] = (-20, 99)) -> Take:
-    """20 to 200 ms of zeros, in place of the speech or pushed into it."""
-    length_ms = int(20 * 10 ** random.random())
+def hole(take: Take, random: Generator, shortest_ms: int = 20) -> Take:
+    """Up to 200 ms of zeros, in place of the speech or pushed into it."""
+    length_ms = int(shortest_ms * (200 / shortest_ms) ** random.random())
     lost_ms = length_ms * int(random.integers(2))
-    at_ms = inside_word(take, random, lost_ms, within)
+    at_ms = inside_word(take, random, lost_ms)
     before, after = take.samples[: take.count(at_ms)], take.samples[take.count(at_ms + lost_ms) :]
     return take.with_fault([before, np.zeros(take.count(length_ms), np.int16), after], at_ms, length_ms)
 
@@ -94,6 +94,11 @@ byte_off = partial(_misread, read=lambda samples: _as_pcm(samples.tobytes()[1:])
 pcm_as_ulaw = partial(_misread, read=lambda samples: Decoder("ulaw").decode(samples.tobytes()))
 ulaw_as_pcm = partial(_misread, read=lambda samples: _as_pcm(encode(samples, "ulaw")))
 floats_as_pcm = partial(_misread, read=lambda samples: _as_pcm((samples / 32768.1).astype("<f4").tobytes()))
+
+
+def misread(take: Take, random: Generator) -> Take:
+    """Any of the four ways above."""
+    return [byte_off, pcm_as_ulaw, ulaw_as_pcm, floats_as_pcm][random.integers(4)](take, random)
 
 
 def _chunks(take: Take, chunk_ms: int) -> list[Samples]:
@@ -132,10 +137,10 @@ def piece_cut_out(take: Take, random: Generator) -> Take:
     return replace(cut, seams_ms=list(range(at_ms % 100 or 100, int(cut.length_ms), 100)))
 
 
-def pieces_cut_out(take: Take, random: Generator) -> Take:
-    """60 ms lost after every third chunk of 100 ms."""
-    kept = [chunk for index, chunk in enumerate(_chunks(take, 20)) if index % 18 < 15]
-    return _of_chunks(take, [np.concatenate(kept[at : at + 5]) for at in range(0, len(kept), 5)])
+def pieces_cut_out(take: Take, random: Generator, every_ms: int = 1200) -> Take:
+    """60 ms lost at a steady beat, wherever that falls. The seams are not known."""
+    kept = [chunk for index, chunk in enumerate(_chunks(take, 20)) if (index + 20) % (every_ms // 20) >= 3]
+    return take.with_fault(kept, 0, take.length_ms)
 
 
 def start_cut(take: Take, random: Generator) -> Take:
@@ -155,18 +160,32 @@ def at_speed(take: Take, random: Generator, speed: float) -> Take:
     return take.with_fault([played], 0, take.length_ms / speed)
 
 
+def amplified(take: Take, random: Generator, gain_db: float) -> Take:
+    """From a peak of -1 dBFS, clipping at full scale."""
+    return take.with_fault([to_samples(at_level(take, -1).samples * 10 ** (gain_db / 20))], 0, take.length_ms)
+
+
+def level_jump(take: Take, random: Generator) -> Take:
+    """One half is 15 dB under the other."""
+    halves, soft = np.array_split(take.samples, 2), random.integers(2)
+    halves[soft] = to_samples(halves[soft] * 10 ** (-15 / 20))
+    return take.with_fault(halves, take.length_ms / 2 - 1000, 2000)
+
+
+def drone(take: Take, random: Generator) -> Take:
+    """The voice gets stuck for 4 s: on a buzz, or on 20 to 40 ms of its loudest vowel."""
+    at, count = take.count(int(_levels_db(take).argmax())), take.count(4000)
+    vowel = take.samples[at : at + take.count(random.uniform(20, 40))]
+    buzz = (np.arange(count) * random.uniform(90, 250) / take.rate % 1 - 0.5) * 3.5 * take.samples.std()
+    stuck = np.resize(vowel, count) if random.integers(2) else to_samples(buzz)
+    return take.with_fault([take.samples[:at], stuck, take.samples[at:]], at * 1000 / take.rate, 4000)
+
+
 def chunks_again(take: Take, random: Generator) -> Take:
     length_ms = int(random.choice([40, 100, 200, 500]))
     at_ms = inside_word(take, random, length_ms)
     pieces = [take.samples[: take.count(at_ms + length_ms)], take.samples[take.count(at_ms) :]]
     return take.with_fault(pieces, at_ms + length_ms, length_ms)
-
-
-def said_again(take: Take, random: Generator) -> Take:
-    """The same audio twice, with no text to give it away."""
-    pause = np.zeros(take.count(random.uniform(0, 400)), np.int16)
-    twice = take.with_fault([take.samples, pause, take.samples], take.length_ms, take.length_ms)
-    return replace(twice, text="")
 
 
 def gated(take: Take, random: Generator) -> Take:
@@ -203,24 +222,16 @@ def background(count: int, rate: int, rms: float, random: Generator) -> np.ndarr
 
 
 def through(take: Take, codec: str) -> Take:
-    """`pcm`, `ulaw` or `alaw` at 8 kHz, or `opus` at 32 kbit/s in its mode for speech."""
+    """`pcm`; `ulaw`, `alaw`, `mp3` or `gsm` at 8 kHz; or `opus` at 32 kbit/s in its mode for speech."""
+    wave = take.samples.astype(np.float32) / 32768
     if codec == "pcm":
         return take
-    if codec == "ulaw" or codec == "alaw":
-        wire = encode(resample(take.samples, take.rate, 8000), codec)
-        return replace(take, samples=Decoder(codec).decode(wire), rate=8000)
-    wide = resample(take.samples, take.rate, 48000)
-    encoder, decoder = av.CodecContext.create("libopus", "w"), av.CodecContext.create("libopus", "r")
-    encoder.sample_rate = decoder.sample_rate = 48000
-    encoder.layout = decoder.layout = "mono"
-    encoder.format, encoder.bit_rate = "s16", 32000
-    encoder.options = {"application": "voip", "compression_level": "0"}
-    frame = av.AudioFrame.from_ndarray(np.pad(wide, (0, 960))[None], "s16", "mono")
-    frame.sample_rate, frame.pts = 48000, 0
-    packets = [av.Packet(bytes(packet)) for packet in (*encoder.encode(frame), *encoder.encode(None))]
-    heard = np.concatenate([part.to_ndarray()[0] for packet in packets for part in decoder.decode(packet)])
-    delay = 312  # The encoder's look-ahead.
-    return replace(take, samples=heard[delay : delay + len(wide)], rate=48000, seams_ms=[])
+    if codec == "opus":
+        heard = through_opus(wave, take.rate, 32, "voip", 0)
+        return replace(take, samples=to_samples(heard * 32768), rate=48000, seams_ms=[])
+    if codec in ("ulaw", "alaw"):
+        return replace(take, samples=to_samples(through_g711(wave, take.rate, codec) * 32768), rate=8000)
+    return replace(take, samples=to_samples(through_file(wave, take.rate, codec, 8000) * 32768), rate=8000)
 
 
 def stand_in(random: Generator, rate: int = 24000) -> Take:

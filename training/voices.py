@@ -50,15 +50,15 @@ TRAINING = {
     **_each("flite", "awb rms slt", 45),
     **_each("espeak", "en-us en-us+f2 en-us+m3 en-gb-x-rp+f4 en-gb-scotland+m1 en-029+f1 en-us+m7", 30),
     **_each("espeak", "en-us+klatt en-us+Annie en-gb+m2 de+f5 es+Andy fr+linda", 15),
-    **_each("kokoro", "af_heart af_bella af_nicole af_aoede af_kore af_sky af_jessica af_alloy", 7),
-    **_each("kokoro", "am_adam am_echo am_fenrir am_liam am_onyx am_santa", 7),
-    **_each("kokoro", "bf_alice bf_lily bm_daniel bm_fable bm_lewis", 7),
-    **_each("kokoro", "ef_dora em_alex ff_siwis hf_alpha hm_omega if_sara im_nicola jf_alpha jf_nezumi", 4),
-    **_each("kokoro", "jf_tebukuro jm_kumo pm_alex zf_xiaobei zf_xiaoyi zm_yunjian zm_yunxia", 4),
+    **_each("kokoro", "af_heart af_bella af_nicole af_aoede af_kore af_sky af_jessica af_alloy", 5),
+    **_each("kokoro", "am_adam am_echo am_fenrir am_liam am_onyx am_santa", 5),
+    **_each("kokoro", "bf_alice bf_lily bm_daniel bm_fable bm_lewis", 5),
+    **_each("kokoro", "ef_dora em_alex ff_siwis hf_alpha hm_omega if_sara im_nicola jf_alpha jf_nezumi", 3),
+    **_each("kokoro", "jf_tebukuro jm_kumo pm_alex zf_xiaobei zf_xiaoyi zm_yunjian zm_yunxia", 3),
 }
 TUNING = {
     **_each("recorded", "allison-en allison-es menardi", 300),
-    **_each("kokoro", "af_sarah af_nova am_eric bf_isabella hm_psi zf_xiaoni", 10),
+    **_each("kokoro", "af_sarah af_nova am_eric bf_isabella hm_psi zf_xiaoni", 8),
     **_each("espeak", "en-us+f3 en-gb+m4 en-us+f5", 24),
     "flite:kal16": 24,
 }
