@@ -1,12 +1,15 @@
 """Does `playgate check` on a call's recording agree with the live verdict? `python -m benchmarks.recorded_calls`
 
 The reference agent is called on the virtual clock, healthy and with each planted fault. Each call's heard.wav is
-then checked twice: as it is, and as a poor phone line would have recorded it.
+then checked twice: as it is, and as a poor phone line would have recorded it. With --pipecat, the calls are live ones
+to the interop tests' Pipecat bot. With --speed, it times the check of a folder instead.
 """
 
 import argparse
 import json
+import resource
 import tempfile
+import time
 from collections import Counter
 from itertools import cycle, islice
 from pathlib import Path
@@ -15,54 +18,76 @@ import numpy as np
 import soundfile
 
 import gate
-from gate.report.files import write_outputs
+from gate.importers.options import CheckOptions
+from gate.jobs.check import Given, save_runs
+from gate.report.files import write_recording, write_result
 from gate.store.folder import HEARD, RESULT, find_runs
 from player.codecs import resample
-from tests.gate.importers.calls import RATE, echo_of, save
-from tests.harness import EXAMPLE_LINES, LINES, virtual_call
+from tests.gate.importers.calls import RATE, Call, echo_of, save
+from tests.harness import LINES, playgate, virtual_call, write_scenario
+from tests.interop.servers import served
+from tests.trust_cases import GROUPS
 
-PROTOCOLS = ("realtime", "twilio", "pcm")
-HEALTHY = (
-    {},
-    {"pace": 1},
-    {"sentence_pause": True},
-    {"endless_silence": True},
-    {"background": -55},
-    {"think": "1.2s"},
-)
-FAULTS = (
-    "stall", "holes", "dropout", "skips", "click", "garbled", "wrong_speed", "clipped_start", "clipped_end", "repeat",
-    "interleave", "mute", "deaf", "talk_over", "false_clear", "latency_growth", "too_quiet", "overdriven", "drone",
-    "level_jump", "slow_stop", "stale_audio", "no_done", "stuck_tool", "hang_up", "protocol", "split_turn",
+PIPECAT = (
+    ("", {}), ("", {"interrupt": "1s"}), ("tool=2", {}), ("tts_speed=0.8", {}), ("greeting=1", {}),
+    ("tts_rate=48000", {}), ("gain_db=-35", {}), ("idle=6", {"wait": "2s"}),
 )  # fmt: skip
 # A recording holds a gap and not its cause, and a silence and not whether the line was heard.
 SAME_SOUND = {"underrun": "dropout", "unanswered": "missing_turn"}
 
 
-def cases():
-    """Yield each case's name, the agent's options, and the keys of line 3."""
-    for options in HEALTHY:
-        yield "healthy " + " ".join(options), options, {}
-    yield "healthy interrupted", {}, {"interrupt": "1s"}
-    yield "healthy backchannel", {}, {"audio": str(EXAMPLE_LINES / "backchannel.flac"), "backchannel": True}
-    for fault in FAULTS:
-        cuts_in = fault in ("slow_stop", "stale_audio")
-        line = 1 if fault == "stuck_tool" else 2
-        yield fault, {"fault": fault, "fault_line": line}, {"interrupt": "600ms"} if cuts_in else {}
-
-
 def place(folder, count, voices):
-    """Each round of the cases goes over the next protocol."""
-    clips, every = cycle(voices), list(cases())
-    for number, (name, options, keys) in enumerate(islice(cycle(every), count)):
-        protocol = PROTOCOLS[(number + number // len(every)) % len(PROTOCOLS)]
-        lines = [{"audio": str(next(clips))} for _ in range(3)]
-        lines[2] |= keys
-        agent = {"protocol": protocol, "reference": options}
-        scenario = {"name": f"{name} ({protocol})", "agent": agent, "timeout": "8s", "lines": lines}
-        judgement = virtual_call(folder, scenario)
-        write_outputs(judgement)
+    """Every case of the trust benchmark in turn, each round over the next protocol."""
+    clips, cases = cycle(voices), [each for group in GROUPS.values() for each in group.items()]
+    for number, (name, case) in enumerate(islice(cycle(cases), count)):
+        protocol = case.protocols[(number + number // len(cases)) % len(case.protocols)]
+        # Lines that hesitate, interrupt or murmur stay as they are.
+        lines = [
+            line | {"audio": str(next(clips))} if Path(line.get("audio", "")).parent == LINES else line
+            for line in case.lines
+        ]
+        agent = {"protocol": protocol, "reference": {"greeting": "false", **case.options}}
+        scenario = {"name": f"{name} ({protocol})", "agent": agent, "greeting": "none", "lines": lines}
+        judgement = virtual_call(folder, scenario | case.keys)
+        write_result(judgement)
+        write_recording(judgement)
         judgement.run.close()
+
+
+def place_with_pipecat(folder, count, voices):
+    """Live calls, two at a time, over Twilio's protocol and Pipecat's own."""
+    clips, scenarios = cycle(voices), folder / "scenarios"
+    scenarios.mkdir()
+    with served("pipecat", folder) as bot:
+        for number, (query, keys) in enumerate(islice(cycle(PIPECAT), count)):
+            path, protocol = (("twilio", "twilio"), ("rtvi", "pipecat"))[
+                (number + number // len(PIPECAT)) % 2
+            ]
+            lines = [{"audio": str(next(clips))}, {"audio": str(next(clips)), **keys}]
+            agent = {"url": f"ws://{bot}/{path}?{query}", "protocol": protocol}
+            name = f"{query or 'healthy'} {' '.join(keys)} ({protocol})"
+            write_scenario(scenarios, str(number), name=name, agent=agent, lines=lines, timeout="15s")
+        playgate("run", scenarios, "--out", folder / "runs", "--parallel", 2, timeout=60 * count)
+
+
+def time_a_folder(folder, count):
+    """Check `count` phone calls of three minutes, and print the time and the largest process."""
+    random = np.random.default_rng(0)
+    for number in range(count):
+        call = Call().agent(3, at_s=0.3)
+        while call.now_s < 170:
+            call.caller(int(random.integers(1, 9))).agent(int(random.integers(1, 9)), random.uniform(0.6, 2))
+        both = call.channels(tail_s=max(1, 180 - call.now_s))
+        both[:, 0] += echo_of(both[:, 1], -20, 150)
+        save(folder / "calls" / f"{number}.wav", both + random.normal(size=both.shape) * 40)
+    began_s = time.monotonic()
+    done = playgate("check", folder / "calls", "--agent-channel", 1, "--out", folder / "runs", timeout=None)
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(done.stdout.splitlines()[-1])
+    print(
+        f"{time.monotonic() - began_s:.0f} s, {used.ru_utime + used.ru_stime:.0f} s of CPU, "
+        f"{used.ru_maxrss / 1024:.0f} MB in the largest process"
+    )
 
 
 def over_a_poor_line(heard, path, seed):
@@ -94,7 +119,8 @@ def compare(title, runs, scratch, degrade):
         live = json.loads((run / RESULT).read_text("utf-8"))
         audio = over_a_poor_line(run / HEARD, scratch / "line.wav", seed) if degrade else run / HEARD
         with tempfile.TemporaryDirectory() as out:
-            found = json.loads(gate.check(audio, agent_channel=0, out=out).to_json())
+            (saved,) = save_runs(Given(audio, audio.name), CheckOptions(agent_channel=0), Path(out))
+            found = json.loads(gate.load(saved).to_json())  # `check` without its report
         same_verdict, same_kinds = live["verdict"] == found["verdict"], failing(live) == failing(found)
         tally.update(verdict=same_verdict, both=same_verdict and same_kinds)
         tally.update(
@@ -109,6 +135,10 @@ def compare(title, runs, scratch, degrade):
                 if -600 < other_at_ms - at_ms < 6000
             ]
             errors_ms.append(min(near, default=np.inf))
+            if errors_ms[-1] > 200:
+                print(
+                    f"  {live['scenario']}: the wait after the line at {at_ms:.0f} ms is {errors_ms[-1]:.0f} ms off"
+                )
     print(
         f"{len(runs)} calls: the verdict agrees in {tally['verdict']}, and the failing kinds too in {tally['both']}. "
         f"{tally['false_red']} of the {tally['passed']} that passed live did not pass.\n"
@@ -117,19 +147,28 @@ def compare(title, runs, scratch, degrade):
     )
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=105)
+    parser.add_argument("--calls", type=int, default=100)
     parser.add_argument("--voices", type=Path, help="a folder of WAV or FLAC files for the caller to say")
     parser.add_argument("--runs", type=Path, help="saved runs of any agent; a new folder keeps ours")
+    parser.add_argument("--pipecat", action="store_true")
+    parser.add_argument("--speed", action="store_true")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = given.runs or Path(temporary, "calls")
+        if given.speed:
+            time_a_folder(folder, given.calls)
+            return
         if not folder.exists():
             folder.mkdir(parents=True)
             voices = sorted(
                 p.resolve() for p in (given.voices or LINES).iterdir() if p.suffix in (".wav", ".flac")
             )
-            place(folder, given.calls, voices)
+            (place_with_pipecat if given.pipecat else place)(folder, given.calls, voices)
         compare("heard.wav as it is", find_runs(folder), Path(temporary), degrade=False)
         compare("over a poor line", find_runs(folder), Path(temporary), degrade=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -155,9 +155,16 @@ def _copy(clip: Clip, path: Path) -> int:
         return wav.length
 
 
+def _speaks(judged: _Judged) -> bool:
+    """Whether a channel holds speech of its own, and not only the echo of another."""
+    return bool(judged.side.voice) or (not judged.side.echo and has_speech(judged.clip))
+
+
 def _doubt(judged: list[_Judged], talk: Conversation | None) -> str | None:
     """Say why a recording in which no fault is found is still no pass."""
-    silent = [each.channel for each in judged if not (each.side.voice or has_speech(each.clip))]
+    silent = [each.channel for each in judged if not _speaks(each)]
+    if talk and talk.agent.stand_in and not any(talk.answers[1:]):
+        return "there is sound but no voice on the agent's side, and it answers no line of the caller's"
     if not silent:
         return None
     if talk:

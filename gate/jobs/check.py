@@ -104,6 +104,10 @@ def check_file(given: Given, options: CheckOptions, out: Path) -> Checked:
             if may_be_other and isinstance(error, NotAudio)
             else Checked(given, problem=str(error))
         )
+    except Exception as error:
+        if not given.in_folder:
+            raise
+        return Checked(given, problem=f"{path} met a bug in playgate ({type(error).__name__}: {error})"[:500])
 
 
 def check_files(

@@ -8,7 +8,10 @@ import pytest
 import soundfile
 
 import gate
+from player.codecs import resample
 from tests.gate.importers.calls import RATE, Call, agent_says, caller_says, cough, echo_of, save
+from tests.gate.sound.test_files import RATE as TRACK_RATE
+from tests.gate.sound.test_files import in_tracks
 from tests.harness import kinds
 
 
@@ -100,6 +103,17 @@ def test_an_agent_with_no_voice_is_judged_by_its_sound(check):
         Call().caller(2, at_s=0.3).agent(tone(2) * np.hanning(2 * RATE) ** 0.2).channels(), agent_channel=1
     )
     assert (kinds(result), result.counters.caller_turns) == ({"no_voice"}, 1)
+    assert check(Call().agent(tone(2)).channels(), agent_channel=1).verdict == "inconclusive"
+
+
+def test_each_track_is_checked(tmp_path):
+    voice = resample(agent_says(8).astype(np.int16), RATE, TRACK_RATE)
+    static = np.frombuffer(voice.tobytes()[1:-1], np.int16)
+    (path := tmp_path / "call.mka").write_bytes(
+        in_tracks("matroska", "pcm_s16le", [(0, voice)], [(0, static)])
+    )
+    assert "garbled" in kinds(gate.check(path, out=tmp_path), "fail")
+    assert gate.check(path, channel=0, out=tmp_path).passed
 
 
 @pytest.mark.parametrize("options", [{"agent_channel": 1}, {}], ids=["as a call", "apart"])
@@ -119,8 +133,10 @@ def test_a_flaw_on_the_callers_side_is_not_the_agents(check):
     assert kinds(check(both, channel=0)) == {"dropout"}
 
 
-def test_a_call_with_no_agent_audio_never_passes(check):
-    both = Call().caller(2, at_s=0.3).channels()
+@pytest.mark.parametrize("echo_db", [-200, -15])
+def test_a_call_with_no_agent_audio_never_passes(check, echo_db):
+    both = Call().caller(2, at_s=0.3).channels(3)
+    both[:, 1] = echo_of(both[:, 0], echo_db, 200)
     assert kinds(check(both, agent_channel=1), "fail") == {"missing_turn", "unanswered"}
     unsure = check(both)
     assert (unsure.verdict, "--agent-channel 1" in unsure.summary) == ("inconclusive", True)
