@@ -23,6 +23,7 @@ from gate.model.settings import MEDIA, Echo, Settings
 from gate.model.wire import MAX_RATE
 from gate.protocols import Config, Protocol, find_protocol
 from gate.protocols.credentials import is_header
+from gate.sound import whisper
 from netem import Profile, ProfileError, load_profile
 from player.codecs import Samples
 from player.completion import BLIND_QUIET_MS, CONDITIONS, QUIET_MS
@@ -150,6 +151,7 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
         speech_level_dbfs=None if scenario.speech_level is None else float(scenario.speech_level),
         labels="net" if scenario.speech_level is None else "level",
         tool_delays_ms={name: float(tool.delay) for name, tool in scenario.tools.items()},
+        words=planner.check("words", lambda: _whisper_model(scenario.words, path.parent)),
         silent_tools=[name for name, tool in scenario.tools.items() if tool.silent],
         lines=[line for line, _ in lines],
         limits=limits,
@@ -174,6 +176,16 @@ def check_player(name: str, *, rtp: bool) -> None:
     """Raise ValueError if there is no such player for this sort of call."""
     if Rule.parse(name).kind == "jitter" and not rtp:
         raise ValueError("`jitter` plays RTP only, as over WebRTC. Choose content, fixed:LEAD or immediate")
+
+
+def _whisper_model(written: bool | str, base: Path) -> str | None:
+    """Fetch the model now, so that a wrong name is an error before any call is placed."""
+    if not written:
+        return None
+    name = whisper.DEFAULT_MODEL if written is True else written
+    name = str(folder.resolve()) if (folder := find_file(base, name)).is_dir() else name
+    whisper.model_folder(name)
+    return name
 
 
 def _completion(written: str | list[str] | None) -> list[str]:

@@ -160,6 +160,9 @@ class Scenario(_Section):
     )
     speech_level: Annotated[Decibels | None, _doc("Audio above this many dBFS is speech")] = None
     voice: Annotated[str | None, _doc("For `say`: a Piper voice's name, folder or .onnx file")] = None
+    words: Annotated[
+        bool | str, _doc("Transcribe the replies: true, or a Whisper model's name or folder")
+    ] = False
     echo: Echo | bool = False
     caller: Caller | None = None
     tools: dict[str, Tool] = {}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from gate.config.plan import Plan
 from gate.jobs.progress import Progress
 from gate.jobs.reference_agent import reference_agent
+from gate.jobs.transcribe import transcribe_call
 from gate.judge.verdict import Judgement
 from gate.live.clock import steady_process
 from gate.live.shutdown import Interrupt
@@ -103,6 +104,8 @@ def conclude(folder: Path, progress: Progress) -> Result:
     """Judge a run from what was saved, say the verdict, and make its other files."""
     with contextlib.closing(open_run(folder)) as run:
         judgement = Judgement(run)
+        if problem := transcribe_call(judgement):
+            progress.say(f"warning: {problem}")
         progress.verdict(judgement.result)
         if problem := write_outputs(judgement):
             progress.say(f"warning: {problem}")

@@ -12,6 +12,7 @@ from gate.model.errors import InputError
 from gate.model.records import Note, Record
 from gate.store.folder import AGENT_AUDIO, RunWriter, open_run
 from gate.store.timeline import header_for
+from gate.store.transcripts import WORDS
 from netem import Profile, ProfileError, load_profile
 
 
@@ -71,6 +72,8 @@ def save_replay(
         try:
             if run.audio:
                 shutil.copyfile(run.file(AGENT_AUDIO), writer.dir / AGENT_AUDIO)
+            if run.file(WORDS).exists():
+                shutil.copyfile(run.file(WORDS), writer.dir / WORDS)
         except OSError as error:
             writer.error = error
         for record in records:

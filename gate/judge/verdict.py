@@ -11,6 +11,7 @@ from gate.evidence.sources import source_of
 from gate.evidence.stalls import Backlog
 from gate.judge import counters, inconclusive, packets, page_blame, players, recorded, stalls
 from gate.judge.blame import assign_blame
+from gate.judge.hearing import Hearing
 from gate.judge.summary import sentence
 from gate.judge.underruns import explain_underruns
 from gate.model.findings import Fault, Found, Unchecked, failing, faults_in, weigh
@@ -90,7 +91,7 @@ class Judgement:
             build=Builds(call.stamp, call.client_build),
             unobservable=counters.unobservable(call),
             counters=counters.count(call, faults),
-            turns=counters.turn_results(call),
+            turns=[self._hearing.described(turn) for turn in counters.turn_results(call)],
             findings=findings,
             other_players=players.other_players(self.source),
             webrtc=call.rtp_stats,
@@ -126,8 +127,12 @@ class Judgement:
         call = self.call
         found = list(recorded.judge_sound(call, call.recorded)) if call.recorded else check_sound(call)
         if call.page:
-            return page_blame.blame_sound(call, call.page, found, self._prompt)
-        return list(packets.without_joints(call, found))
+            return self._hearing.with_words(page_blame.blame_sound(call, call.page, found, self._prompt))
+        return self._hearing.with_words(list(packets.without_joints(call, found)))
+
+    @cached_property
+    def _hearing(self) -> Hearing:
+        return Hearing(self.run, self.call)
 
     def _failing_if(self, backlog: Backlog) -> list[Fault]:
         return failing(self.faults_of(self.direct.without_stalls(backlog)))

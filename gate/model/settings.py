@@ -124,6 +124,7 @@ class Settings(Struct, kw_only=True):
     timeout_ms: Ms = 20_000.0
     speech_level_dbfs: float | None = None
     labels: Literal["level", "net"] = "level"  # what told the agent's speech from its other sound
+    words: str | None = None  # the Whisper model that transcribes the replies
     silent_tools: list[str] = []
     tool_delays_ms: dict[str, Ms] | None = None  # of the tools that the gate answers. None: not known
     lines: list[Line] = []
