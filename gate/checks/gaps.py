@@ -57,7 +57,9 @@ def check(call: HeardCall) -> Iterator[Fault]:
             broken.add(gap.reply)
             yield STARVED.at(*where, pace=pace)
         elif "done" not in call.signals and not limits_pauses:
-            continue  # the reply may have been over, so this is `dead_air` if it is long
+            # The reply may have been over, so this is `dead_air` if it is long.
+            if call.settings.counts_blind_pauses and gap.duration_ms <= PAUSE_MS:
+                yield PAUSE.at(*where)
         elif gap.duration_ms <= (limit_ms := _pause_limit_ms(call, turn)):
             yield PAUSE.at(*where)
         elif gap.waited_ms <= limit_ms:

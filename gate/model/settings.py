@@ -125,6 +125,7 @@ class Settings(Struct, kw_only=True):
     speech_level_dbfs: float | None = None
     labels: Literal["level", "net"] = "level"  # what told the agent's speech from its other sound
     words: str | None = None  # the Whisper model that transcribes the replies
+    counts_blind_pauses: bool = False  # format 1 did so, where no audio-done shows that the reply goes on
     silent_tools: list[str] = []
     tool_delays_ms: dict[str, Ms] | None = None  # of the tools that the gate answers. None: not known
     lines: list[Line] = []

@@ -65,6 +65,7 @@ def _header(path: Path, line: bytes) -> Header:
         header = msgspec.convert(fields, Header)
         if header.format == 1:
             header.settings.media = MEDIA[header.settings.transport]
+            header.settings.counts_blind_pauses = True
         return header
     except (ValueError, KeyError, RecursionError) as error:
         raise InputError(f"{path}, line 1: this is not the header of a playgate run ({error})") from None

@@ -76,7 +76,7 @@ def test_a_session_is_passed_on_as_json_would_read_it(read):
         (CLEAN + "greting: none\n", "line 7: greting: unknown key. Did you mean 'greeting'"),
         (CLEAN + "profile: 3g\n", "line 7: .*twice"),
         (CLEAN + "greeting: maybe\n", "line 7: greeting: .*optional"),
-        (CLEAN + "player: jitter\n", "WebRTC only"),
+        (CLEAN + "player: jitter\n", "plays RTP only"),
         (CLEAN + "completion: [done, herd]\n", "Did you mean 'heard'"),
         (CLEAN + "limits: {underuns: 1}\n", "Did you mean 'underrun'"),
         (CLEAN + "limits: {stop: 1}\n", "limits.stop: .*unit"),
