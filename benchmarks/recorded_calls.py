@@ -20,8 +20,8 @@ import soundfile
 import gate
 from gate.importers.options import CheckOptions
 from gate.jobs.check import Given, save_runs
-from gate.report.files import write_recording, write_result
-from gate.store.folder import HEARD, RESULT, find_runs
+from gate.report.files import write_recording
+from gate.store.folder import HEARD, find_runs
 from player.codecs import resample
 from tests.gate.importers.calls import RATE, Call, echo_of, save
 from tests.harness import LINES, playgate, virtual_call, write_scenario
@@ -34,6 +34,12 @@ PIPECAT = (
 )  # fmt: skip
 # A recording holds a gap and not its cause, and a silence and not whether the line was heard.
 SAME_SOUND = {"underrun": "dropout", "unanswered": "missing_turn"}
+
+# Only the script, the protocol's messages or the hang-up show these faults.
+NOT_IN_SOUND = {
+    "no_answer", "no_answer after typing", "stuck_tool", "lost_sentence", "no prompt", "no_done", "hang_up",
+    "early_hang_up", "closed_mid_word", "unspoken_text",
+}  # fmt: skip
 
 
 def place(folder, count, voices):
@@ -49,7 +55,6 @@ def place(folder, count, voices):
         agent = {"protocol": protocol, "reference": {"greeting": "false", **case.options}}
         scenario = {"name": f"{name} ({protocol})", "agent": agent, "greeting": "none", "lines": lines}
         judgement = virtual_call(folder, scenario | case.keys)
-        write_result(judgement)
         write_recording(judgement)
         judgement.run.close()
 
@@ -106,7 +111,7 @@ def failing(result):
 
 
 def waits_ms(result):
-    """Each voice-to-voice, by the second at which its line began."""
+    """Each voice-to-voice, with the time at which its line began."""
     return [
         (turn["at_ms"], turn["voice_to_voice_ms"]) for turn in result["turns"] if turn["voice_to_voice_ms"]
     ]
@@ -115,26 +120,24 @@ def waits_ms(result):
 def compare(title, runs, scratch, degrade):
     tally, errors_ms = Counter(), []
     print(f"\n{title}")
-    for seed, run in enumerate(runs):
-        live = json.loads((run / RESULT).read_text("utf-8"))
+    for seed, (run, live) in enumerate(runs):
         audio = over_a_poor_line(run / HEARD, scratch / "line.wav", seed) if degrade else run / HEARD
         with tempfile.TemporaryDirectory() as out:
             (saved,) = save_runs(Given(audio, audio.name), CheckOptions(agent_channel=0), Path(out))
             found = json.loads(gate.load(saved).to_json())  # `check` without its report
         same_verdict, same_kinds = live["verdict"] == found["verdict"], failing(live) == failing(found)
         tally.update(verdict=same_verdict, both=same_verdict and same_kinds)
+        if live["scenario"].rpartition(" (")[0] not in NOT_IN_SOUND:
+            tally.update(audible=1, its_verdict=same_verdict, its_both=same_verdict and same_kinds)
         tally.update(
             false_red=live["verdict"] == "pass" != found["verdict"], passed=live["verdict"] == "pass"
         )
         if not (same_verdict and same_kinds):
             print(f"  {live['scenario']}: live {sorted(failing(live))}, recorded {sorted(failing(found))}")
         for at_ms, wait_ms in waits_ms(live):
-            near = [
-                abs(other_ms - wait_ms)
-                for other_at_ms, other_ms in waits_ms(found)
-                if -600 < other_at_ms - at_ms < 6000
-            ]
-            errors_ms.append(min(near, default=np.inf))
+            near = [each for each in waits_ms(found) if abs(each[0] - at_ms) < 3000]
+            _, found_ms = min(near, key=lambda each: abs(each[0] - at_ms), default=(0, np.inf))
+            errors_ms.append(abs(found_ms - wait_ms))
             if errors_ms[-1] > 200:
                 print(
                     f"  {live['scenario']}: the wait after the line at {at_ms:.0f} ms is {errors_ms[-1]:.0f} ms off"
@@ -142,6 +145,7 @@ def compare(title, runs, scratch, degrade):
     print(
         f"{len(runs)} calls: the verdict agrees in {tally['verdict']}, and the failing kinds too in {tally['both']}. "
         f"{tally['false_red']} of the {tally['passed']} that passed live did not pass.\n"
+        f"Of the {tally['audible']} that sound alone can show: {tally['its_verdict']} and {tally['its_both']}.\n"
         f"{len(errors_ms)} latencies: {sum(error <= 40 for error in errors_ms)} within 40 ms, "
         f"median error {np.median(errors_ms):.0f} ms"
     )
@@ -166,8 +170,9 @@ def main():
                 p.resolve() for p in (given.voices or LINES).iterdir() if p.suffix in (".wav", ".flac")
             )
             (place_with_pipecat if given.pipecat else place)(folder, given.calls, voices)
-        compare("heard.wav as it is", find_runs(folder), Path(temporary), degrade=False)
-        compare("over a poor line", find_runs(folder), Path(temporary), degrade=True)
+        runs = [(run, json.loads(gate.load(run).to_json())) for run in find_runs(folder)]
+        compare("heard.wav as it is", runs, Path(temporary), degrade=False)
+        compare("over a poor line", runs, Path(temporary), degrade=True)
 
 
 if __name__ == "__main__":

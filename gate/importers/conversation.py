@@ -12,8 +12,8 @@ from gate.importers.turn_taking import FoundLine, FoundReply, find_lines, find_r
 from gate.importers.voices import Side, callers_words, with_stand_in, without_echo
 from gate.model.findings import Unchecked
 from gate.model.records import LineStarted, TurnEnded
-from gate.model.settings import Echo, Limits, Line, Settings
-from gate.model.turns import Outcome
+from gate.model.settings import DEAD_AIR_MS, Echo, Limits, Line, Settings
+from gate.model.turns import FILLER_MS, Outcome
 from gate.model.wording import clock, span
 from gate.sound import Clip
 from gate.sound.voice import is_clear
@@ -151,6 +151,15 @@ class Conversation:
                     f"line {number}, at {clock(found.voice.start_ms)}, had no answer in {span(wait_ms)}. It may "
                     "have needed none, like a goodbye or an 'okay', and only its words can tell",
                 )
+            answer = [self.replies[index].voice for index in self.answers[number]]
+            if answer and sum(voice.length_ms for voice in answer) <= FILLER_MS:
+                since_ms = answer[-1].end_ms
+                if (quiet_ms := found.voice.end_ms + wait_ms - since_ms) >= DEAD_AIR_MS:
+                    yield Unchecked(
+                        "dead_air",
+                        f"nobody spoke for {span(quiet_ms)} from {clock(since_ms)}, after a short reply to line "
+                        f"{number}. If that was a filler such as 'One moment', the answer never came",
+                    )
 
 
 def find_conversation(agent: Clip, caller: Clip, limits: Limits) -> Conversation:

@@ -98,6 +98,14 @@ def test_dead_air_is_quiet_while_the_agent_owes_an_answer(check, after_line, exp
     assert {(f.kind, f.severity) for f in check(call.channels(), agent_channel=1).findings} == expected
 
 
+def test_a_long_silence_after_what_may_be_a_filler_is_not_called_fine(check):
+    result = check(Call().caller(2, at_s=0.3).agent(3).channels(9), agent_channel=1)
+    assert (result.findings, [each.what for each in result.unchecked if "filler" in each.why]) == (
+        [],
+        ["dead_air"],
+    )
+
+
 def test_an_agent_with_no_voice_is_judged_by_its_sound(check):
     result = check(
         Call().caller(2, at_s=0.3).agent(tone(2) * np.hanning(2 * RATE) ** 0.2).channels(), agent_channel=1
