@@ -86,6 +86,7 @@ def _import_aiohttp() -> None:
 
 
 def main() -> None:
+    """Read the options, and serve the agent."""
     gc.disable()  # until the server is up: nothing that is loaded before then is garbage
     parser = _parser()
     arguments = parser.parse_args()

@@ -41,6 +41,8 @@ class _Visit:
 
 
 class Agent:
+    """Hears the callers, routes each line to a character, and runs that character's turn."""
+
     def __init__(self, options: Options, providers: Providers, *, lead_ms: float = math.inf) -> None:
         self.cast = Cast()
         for name in options.characters:

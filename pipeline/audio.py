@@ -12,6 +12,7 @@ FRAME_SAMPLES = RATE * FRAME_MS // 1000
 
 
 def level_dbfs(samples: Samples) -> float:
+    """Measure the average level of some samples."""
     wave = samples.astype(np.float32)
     return 10 * math.log10(float(wave @ wave) / max(len(wave), 1) / 32768**2 + 1e-10)
 

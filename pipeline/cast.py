@@ -9,11 +9,13 @@ SHORTEST_NAME_WORD = 4  # or "the" would call everybody who is "Name the Trade"
 
 
 class CastError(ValueError):
-    pass
+    """A character's name cannot be used."""
 
 
 @dataclass(slots=True)
 class Character:
+    """One of the voices that the agent speaks as."""
+
     name: str
     seat: int  # its place in the order of joining, which picks its voice
     priority: int = 0  # at the mixer; higher goes first
@@ -22,6 +24,7 @@ class Character:
 
 
 def words_of(text: str) -> list[str]:
+    """Split a text into lower-case words."""
     return re.findall(r"\w+", text.casefold())
 
 
@@ -36,6 +39,8 @@ def _mention(name: str, said: list[str]) -> tuple[bool, int, int] | None:
 
 
 class Cast:
+    """The characters, and who spoke last."""
+
     def __init__(self) -> None:
         self.characters: list[Character] = []
         self.last_speaker: Character | None = None

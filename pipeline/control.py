@@ -30,6 +30,7 @@ _TYPE_NAMES = {str: "text", bool: "true or false", int: "a whole number"}
 
 
 def refuse(kind: type[web.HTTPClientError], message: str) -> web.HTTPClientError:
+    """Make an HTTP error with a JSON body."""
     return kind(text=json.dumps({"error": message}), content_type="application/json")
 
 
@@ -45,6 +46,7 @@ def refuse_other_origins(request: web.Request) -> None:
 
 
 def checked_name(what: str, name: str) -> str:
+    """Return a name from a request, or refuse it."""
     if not name.strip() or len(name) > LONGEST_NAME or not name.isprintable():
         raise refuse(web.HTTPBadRequest, f"{what} must be 1 to {LONGEST_NAME} printable characters")
     return name

@@ -33,6 +33,7 @@ _BACKCHANNEL = re.compile(r"[hm]+|[aou]+h+|u+m+|aha|huh|yeah|yep|yes|ok|okay|rig
 
 
 def is_backchannel(text: str) -> bool:
+    """Tell whether the words are only such as "mm-hm" or "okay"."""
     return all(_BACKCHANNEL.fullmatch(word) for word in re.findall(r"\w+", text.casefold()))
 
 
@@ -43,12 +44,16 @@ def is_hum(frame: Samples) -> bool:
 
 
 class Floor(Enum):
+    """Whether the agent is speaking, as far as the caller can hear."""
+
     FREE = auto()
     HELD = auto()
     JUST_LEFT = auto()  # the caller's buffer may still be playing the end of a reply
 
 
 class Listener(Protocol):
+    """What an ear tells of the caller's speech."""
+
     def floor(self, now_ms: float) -> Floor: ...
     def on_speech(self, now_ms: float, caller: str, onset_ms: float) -> None: ...
     def on_line(self, now_ms: float, caller: str, text: str, latency: Latency) -> None: ...
@@ -66,6 +71,8 @@ class _Utterance:
 
 
 class Ear:
+    """Turns one caller's audio into lines and interruptions."""
+
     def __init__(
         self,
         caller: str,

@@ -66,6 +66,8 @@ class _Path:
 
 
 class EchoGuard:
+    """Tells the caller's voice from the agent's own echo."""
+
     def __init__(self, played: Played) -> None:
         self._played = played
         self._window: deque[Samples] = deque(maxlen=WINDOW_FRAMES)

@@ -23,6 +23,8 @@ def judge_thought(words: str, elapsed_ms: float) -> float:
 
 
 class Edge(Enum):
+    """The start or the end of an utterance."""
+
     OPENED = auto()
     CLOSED = auto()
 

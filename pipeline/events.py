@@ -22,6 +22,8 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A tool that a reply asks for."""
+
     name: str
     arguments: str = "{}"  # JSON
     id: str = ""  # the agent fills this in
@@ -38,23 +40,31 @@ class SpeechStarted:
 
 @dataclass(frozen=True, slots=True)
 class TurnTaken:
+    """The caller's utterance has ended, and counts as a turn."""
+
     caller: str
     end_ms: float  # on the clock of the caller's audio
 
 
 @dataclass(frozen=True, slots=True)
 class Transcribed:
+    """The words of an utterance are known."""
+
     caller: str
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Backchannel:
+    """The caller said something that is no turn."""
+
     caller: str
 
 
 @dataclass(frozen=True, slots=True)
 class Routed:
+    """A line has been given to a character, or to none."""
+
     caller: str
     character: str | None  # None: the line was for nobody who may answer
 
@@ -68,6 +78,8 @@ class BargeIn:
 
 @dataclass(frozen=True, slots=True)
 class ReplyStarted:
+    """A reply has begun."""
+
     reply: Reply
 
 
@@ -102,12 +114,16 @@ class AudioDone:
 
 @dataclass(frozen=True, slots=True)
 class ToolCalled:
+    """A reply has called a tool."""
+
     reply: Reply
     call: ToolCall
 
 
 @dataclass(frozen=True, slots=True)
 class ToolFinished:
+    """A tool has returned."""
+
     reply: Reply
     call: ToolCall
     output: str
@@ -115,6 +131,8 @@ class ToolFinished:
 
 @dataclass(frozen=True, slots=True)
 class ToolRefused:
+    """A tool needed a permission that its turn lacks."""
+
     reply: Reply
     call: ToolCall
 
@@ -150,6 +168,8 @@ class Failed:
 
 @dataclass(frozen=True, slots=True)
 class TurnEnded:
+    """The agent has finished with a line."""
+
     line: int
     latency: Latency
 
@@ -174,12 +194,14 @@ class Undecodable:
 
 @dataclass(frozen=True, slots=True)
 class Verbatim:
+    """A message to send exactly as it is."""
+
     message: str
 
 
 @dataclass(frozen=True, slots=True)
 class HangUp:
-    pass
+    """The agent ends the call."""
 
 
 CallerEvent = SpeechStarted | TurnTaken | Transcribed | Backchannel | Routed

@@ -18,6 +18,8 @@ THREAD_POLL_MS = 5.0
 
 @dataclass(frozen=True, slots=True)
 class Wait:
+    """A step that takes this long."""
+
     ms: float
 
 
@@ -25,12 +27,15 @@ Steps: TypeAlias = Generator[T | Wait, None, None]
 
 
 class ProviderError(Exception):
+    """A provider failed, or took too long."""
+
     def __init__(self, provider: str, message: str) -> None:
         super().__init__(message)
         self.provider = provider
 
 
 def describe(error: Exception) -> str:
+    """Put an error in one line."""
     return f"{type(error).__name__}: {error}"
 
 

@@ -47,6 +47,8 @@ class Latency:
 
 @dataclass(slots=True)
 class Budget:
+    """The slowest turn so far, beside the limit for one."""
+
     limit_ms: float
     worst_ms: float = 0.0
 

@@ -24,6 +24,7 @@ PROTOCOLS: dict[str, type[Wire]] = {"realtime": RealtimeWire, "twilio": TwilioWi
 
 
 def checked_options(given: Mapping[str, object]) -> Options:
+    """Read the options, and raise OptionError if one is bad."""
     options = read_options(given)
     check_faults(options)
     return options
@@ -70,6 +71,7 @@ class Line:
         self.wire.open(now_ms)
 
     def receive(self, now_ms: float, message: Message) -> None:
+        """Take a message from the caller."""
         if not self.hung_up:
             self.wire.receive(now_ms, message)
 
@@ -104,6 +106,7 @@ class Line:
         return min(self._agent.wake_ms, self.wire.ready_by_ms, *(stage.wake_ms for stage in stages))
 
     def close(self, now_ms: float) -> None:
+        """End the call."""
         self.hung_up = True
         if self._inbox is not None:
             self._inbox = None

@@ -10,10 +10,13 @@ from pipeline.wires.base import Message
 
 
 def now_ms() -> float:
+    """Read the event loop's clock."""
     return asyncio.get_running_loop().time() * 1000
 
 
 class Pump:
+    """Runs a room on the real clock, and sends its messages."""
+
     def __init__(self, room: Room) -> None:
         self.room = room
         self.callers: set[str] = set()  # names that are taken, from the handshake on

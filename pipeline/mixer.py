@@ -18,6 +18,8 @@ MixerEvent = ReplyStarted | Said | Audio | AudioDone | Receipt
 
 @dataclass(frozen=True, slots=True)
 class Pacing:
+    """How fast audio is sent, and in what pieces."""
+
     pace: float  # a multiple of real time
     chunk_ms: float
     batch_ms: float = 0.0
@@ -26,6 +28,8 @@ class Pacing:
 
 @dataclass(eq=False, slots=True)
 class Segment:
+    """A reply's speech, queued for its turn to be sent."""
+
     reply: Reply
     priority: int
     tell: Callable[[float, MixerEvent], None]
@@ -50,6 +54,8 @@ class _Playback:
 
 
 class Mixer:
+    """Sends one character's speech at a time."""
+
     def __init__(self, pacing: Pacing) -> None:
         self._pacing = pacing
         self._waiting: list[Segment] = []

@@ -24,6 +24,8 @@ LONGEST_MARK_WAIT_MS = 5000.0
 
 
 class LateDone(Stage):
+    """Sends each audio-done late."""
+
     def take(self, now_ms: float, event: Event) -> None:
         late = isinstance(event, events.AudioDone)
         self.send(event, now_ms + self.options.late_done_ms if late else -math.inf)
@@ -112,6 +114,8 @@ class Backdrop(Stage):
 
 
 class OddBytes(Stage):
+    """Splits chunks in the middle of a sample."""
+
     def take(self, now_ms: float, event: Event) -> None:
         if not isinstance(event, Audio | Sound):
             self.send(event)
@@ -123,6 +127,8 @@ class OddBytes(Stage):
 
 
 class HangUpAfter(Stage):
+    """Hangs up once a given reply has played."""
+
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         self._since_ms = math.inf
@@ -147,6 +153,7 @@ class HangUpAfter(Stage):
 
 
 def odd_stages(call: Call) -> list[Stage]:
+    """Make a stage for each habit that acts on the events."""
     options = call.options
     wanted = {
         TrailingFiller: options.trailing_filler,
@@ -183,6 +190,7 @@ class _PausingSpeech:
 
 
 def odd_providers(providers: Providers, options: Options) -> Providers:
+    """Wrap the providers in the habits that act on them."""
     if not options.sentence_pause_ms:
         return providers
     pausing = _PausingSpeech(providers.replier, providers.voice, options.sentence_pause_ms)

@@ -19,6 +19,7 @@ class OptionError(ValueError):
 
 
 def suggest(word: str, known: Iterable[str], cutoff: float = 0.5) -> str:
+    """Name the nearest known word, for an error message."""
     nearest = difflib.get_close_matches(word, list(known), 1, cutoff)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
 
@@ -211,6 +212,7 @@ AT_START_ONLY = frozenset(key for key, each in _FIELDS.items() if each.metadata[
 
 
 def read_options(given: Mapping[str, object]) -> Options:
+    """Read and check the options, given by their keys."""
     values: dict[str, Any] = {}
     for key, value in given.items():
         if key not in _FIELDS:

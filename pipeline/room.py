@@ -21,6 +21,8 @@ log = logging.getLogger("pipeline")
 
 
 class Room:
+    """One agent, and the callers who share it."""
+
     def __init__(self, options: Options, *, can_clear: bool = False, shows_tools: bool = False) -> None:
         if options.tool_time_ms is None:
             options = replace(options, tool_time_ms=SHOWN_TOOL_MS if shows_tools else HIDDEN_TOOL_MS)

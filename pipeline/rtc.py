@@ -78,6 +78,8 @@ class _Speaker(MediaStreamTrack):
 
 
 class RtcCall:
+    """One call over WebRTC."""
+
     def __init__(self, pump: Pump, open_line: Callable[[], Line]) -> None:
         self._pump = pump
         self._open_line = open_line

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """The sentences of one scripted reply, and its tool if it has one."""
+
     sentences: tuple[str, ...]
     tool: str | None = None  # called after `sentences`
     after_tool: tuple[str, ...] = ()
@@ -75,4 +77,5 @@ MURMUR = "Mm."
 
 
 def sentences(*answers: Answer) -> list[str]:
+    """List every sentence of these answers."""
     return [sentence for answer in answers for sentence in answer.sentences + answer.after_tool]

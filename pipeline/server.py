@@ -41,6 +41,8 @@ def _call_headers(options: Options) -> dict[str, str]:
 
 
 class Server:
+    """Serves the agent's endpoints."""
+
     def __init__(self, given: Mapping[str, object]) -> None:
         self._given = given
         self._options = checked_options(given)

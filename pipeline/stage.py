@@ -11,6 +11,8 @@ from player.codecs import AudioFormat, Samples, encode
 
 
 class Call(Protocol):
+    """What a stage may know of its call, and do to it."""
+
     options: Options
 
     @property
@@ -21,6 +23,7 @@ class Call(Protocol):
 
 
 def to_sound(audio: Audio, wire: AudioFormat) -> Sound:
+    """Encode audio for the wire."""
     return Sound(audio.reply, encode(audio.clip.cut(audio.start_ms, audio.end_ms, wire.rate), wire.encoding))
 
 

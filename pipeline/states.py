@@ -8,12 +8,16 @@ from enum import Enum, auto
 
 
 class State(Enum):
+    """Where a turn has got to."""
+
     LISTENING = auto()
     THINKING = auto()
     SPEAKING = auto()
 
 
 class Cause(Enum):
+    """What moves a turn on."""
+
     LINE_HEARD = auto()
     FIRST_FRAME = auto()
     BARGE_IN = auto()
@@ -31,10 +35,12 @@ TRANSITIONS = {
 
 
 class InvalidTransition(RuntimeError):
-    pass
+    """A turn was moved in a way that its state does not allow."""
 
 
 class TurnMachine:
+    """The state of one turn."""
+
     def __init__(self, on_barge_in: Callable[[], None]) -> None:
         self.state = State.LISTENING
         self._on_barge_in = on_barge_in

@@ -58,6 +58,8 @@ class _Part:
 
 
 class Turn:
+    """Writes, speaks and runs the tools of the reply to one line."""
+
     def __init__(self, now_ms: float, request: Request, latency: Latency, shop: Workshop) -> None:
         self.request = request
         self.latency = latency

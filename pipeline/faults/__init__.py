@@ -64,6 +64,7 @@ ABOUT = {name: fault.__doc__ or "" for name, fault in sorted({**_WRAPPERS, **_ST
 
 
 def check_faults(options: Options) -> None:
+    """Refuse faults that do not exist, or cannot strike on that line."""
     for name in options.fault:
         if name not in ABOUT:
             raise OptionError(f"unknown fault {name!r}{suggest(name, ABOUT)}")
@@ -72,6 +73,7 @@ def check_faults(options: Options) -> None:
 
 
 def faulty_providers(providers: Providers, options: Options) -> Providers:
+    """Wrap the providers in the faults that act on them."""
     for name, wrap in _WRAPPERS.items():
         if name in options.fault:
             providers = wrap(providers, options).providers
@@ -84,4 +86,5 @@ def faulty_options(options: Options) -> Options:
 
 
 def faulty_stages(call: Call) -> list[Stage]:
+    """Make a stage for each fault that acts on the events."""
     return [stage(call) for name, stage in _STAGES.items() if name in call.options.fault]

@@ -31,6 +31,8 @@ class Hearing(Protocol):
 
 
 class Transcriber(Protocol):
+    """Turns a caller's speech into text."""
+
     def prepare(self) -> Steps[None]:
         """Ends when it is ready to listen."""
 
@@ -39,6 +41,8 @@ class Transcriber(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Remark:
+    """One thing that was said in the conversation."""
+
     speaker: str
     text: str
     by_character: bool
@@ -55,12 +59,16 @@ class Arrival:
 
 @dataclass(frozen=True, slots=True)
 class ToolRound:
+    """What a reply said before its tools, and what they returned."""
+
     said: str
     results: tuple[tuple[ToolCall, str], ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """All that a replier needs to write the next reply."""
+
     character: Character
     line: int
     caller: str | None
@@ -71,16 +79,22 @@ class Request:
 
 
 class Replier(Protocol):
+    """Writes a reply, sentence by sentence."""
+
     def reply(self, request: Request) -> Steps[str | ToolCall]:
         """Sentences and tool calls; nothing, to stay silent. After tools it is asked again."""
 
 
 class Voice(Protocol):
+    """Turns a sentence into speech."""
+
     def speak(self, text: str, character: Character) -> Steps[Clip]: ...
 
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """Something that a reply may call."""
+
     description: str
     run: Callable[[str], Steps[str]]  # from JSON arguments to one output
     needs_permission: bool = False
@@ -88,6 +102,8 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class Providers:
+    """The models that the agent runs on."""
+
     detector: Callable[[], Detector]
     transcriber: Transcriber
     replier: Replier

@@ -51,6 +51,8 @@ def _deltas(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
 
 
 class ChatReplier:
+    """Asks an OpenAI-compatible API for each reply."""
+
     def __init__(self, options: Options, tools: Mapping[str, Tool]) -> None:
         self._options = options
         parameters = {"type": "object", "properties": {}}

@@ -10,6 +10,7 @@ from pipeline.providers.energy import EnergyDetector
 
 
 def choose_providers(options: Options) -> Providers:
+    """Make the providers that the options name."""
     tools = scripted.scripted_tools(options.tool_time_ms or 0.0)
     providers = Providers(
         EnergyDetector,

@@ -12,6 +12,8 @@ LOUDEST_NOISE_DBFS = -36.0  # so that a long even sound, or speech from the firs
 
 
 class EnergyDetector:
+    """Finds speech by its level above the noise."""
+
     def __init__(self) -> None:
         self._levels: deque[float] = deque(maxlen=NOISE_MEMORY_MS // FRAME_MS)
 

@@ -24,6 +24,8 @@ WIRE_RATES = (8000, 24000)
 
 
 class PiperVoices:
+    """Speaks with a Piper voice for each character."""
+
     def __init__(self, voices: Sequence[PiperVoice]) -> None:
         self._voices = voices
         self._lock = threading.Lock()  # espeak-ng, which gives Piper its phonemes, has global state
@@ -75,4 +77,5 @@ def _load(name: str) -> PiperVoice:
 
 @cache
 def load_piper(names: tuple[str, ...]) -> PiperVoices:
+    """Load Piper voices by name, file or folder."""
     return PiperVoices([_load(name) for name in names])

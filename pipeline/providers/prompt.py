@@ -20,6 +20,7 @@ def _event(**fields: object) -> dict[str, Any]:
 
 
 def chat_messages(request: Request, instructions: str) -> list[dict[str, Any]]:
+    """Write the prompt for a request."""
     name = request.character.name
     messages: list[dict[str, Any]] = [{"role": "system", "content": f"{_RULES}\n\n{instructions}".strip()}]
     for remark in request.history:

@@ -49,6 +49,8 @@ class ListedTranscriber:
 
 
 class ScriptedReplier:
+    """Replies from the script, by the number of the line."""
+
     def __init__(self, think_ms: float, *, short_greeting: bool = False) -> None:
         self._think_ms = think_ms
         self._greeting = script.Answer(script.GREETING.sentences[-1:]) if short_greeting else script.GREETING
@@ -70,11 +72,15 @@ class ScriptedReplier:
 
 
 class RecordedVoice:
+    """Plays the script's recorded sentences."""
+
     def speak(self, text: str, character: Character) -> Steps[Clip]:
         yield recordings()[text]
 
 
 def scripted_tools(tool_time_ms: float) -> dict[str, Tool]:
+    """Make the tools that the script calls."""
+
     def run(output: str, arguments: str) -> Steps[str]:
         yield Wait(tool_time_ms)
         yield output

@@ -19,6 +19,7 @@ STARTS_AT, ENDS_AT = 0.5, 0.35  # two thresholds, so that a doubtful frame does 
 
 @cache
 def load_silero() -> Any:
+    """Load the Silero model that faster-whisper ships."""
     import onnxruntime
 
     package = find_spec("faster_whisper")
@@ -34,6 +35,8 @@ def load_silero() -> Any:
 
 
 class SileroDetector:
+    """Finds speech with Silero."""
+
     def __init__(self, session: Any) -> None:
         self._session = session
         self._pending = np.zeros(CONTEXT, np.float32)

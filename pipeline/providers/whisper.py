@@ -23,6 +23,8 @@ MOST_TOKENS_PER_S = 10  # small models sometimes repeat themselves without end
 
 
 class WhisperTranscriber:
+    """Transcribes with Whisper."""
+
     def __init__(self, model: WhisperModel) -> None:
         self._model = model
         self._lock = threading.Lock()

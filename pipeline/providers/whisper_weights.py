@@ -45,6 +45,7 @@ def _converted(source: Path) -> Path:
 
 
 def convert(source: Path, target: Path) -> None:
+    """Convert OpenAI's weights for faster-whisper."""
     weights = {
         name.removeprefix("model."): each for name, each in load_file(source / "model.safetensors").items()
     }

@@ -27,6 +27,8 @@ class Caller(Protocol):
 
 
 class Wire(ABC):
+    """Turns one protocol's messages into calls on the agent, and its events into messages."""
+
     input_format: AudioFormat
     output_format: AudioFormat
     shows_tools = False
@@ -54,6 +56,7 @@ class Wire(ABC):
 
 
 def read_object(message: Message) -> dict[str, Any]:
+    """Read a message that must be a JSON object."""
     try:
         value = json.loads(message)
     except (ValueError, RecursionError):
@@ -64,16 +67,19 @@ def read_object(message: Message) -> dict[str, Any]:
 
 
 def dig(value: Any, *keys: str) -> Any:
+    """Follow keys into nested objects."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def from_base64(value: object) -> bytes:
+    """Decode audio from a message."""
     if not isinstance(value, str):
         raise ValueError("audio must be base64 text")
     return base64.b64decode(value, validate=True)
 
 
 def to_base64(data: bytes) -> str:
+    """Encode audio for a message."""
     return base64.b64encode(data).decode()

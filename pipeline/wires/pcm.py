@@ -6,6 +6,8 @@ from player.codecs import AudioFormat
 
 
 class PcmWire(Wire):
+    """Speaks raw 16-bit samples, both ways."""
+
     can_clear = False
 
     def open(self, now_ms: float) -> None:

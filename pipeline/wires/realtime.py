@@ -29,6 +29,8 @@ _NOTHING_TO_DO = ("conversation.item.delete", "conversation.item.retrieve", "inp
 
 
 class Refusal(ValueError):
+    """A client's message gets an `error` event in reply."""
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
@@ -42,6 +44,8 @@ class _Response:
 
 
 class RealtimeWire(Wire):
+    """Speaks OpenAI Realtime."""
+
     shows_tools = True
 
     def open(self, now_ms: float) -> None:

@@ -29,6 +29,7 @@ def asked_format(session: dict[str, Any], side: str) -> AudioFormat | None:
 
 
 def describe_session(options: Options, heard: AudioFormat, spoken: AudioFormat) -> dict[str, Any]:
+    """Make the session object of `session.created` and `session.updated`."""
     turn_detection = {
         "type": "server_vad",
         "silence_duration_ms": round(options.silence_ms),

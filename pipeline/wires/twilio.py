@@ -9,6 +9,8 @@ from player.codecs import AudioFormat
 
 
 class TwilioWire(Wire):
+    """Speaks Twilio Media Streams."""
+
     input_format = output_format = AudioFormat("ulaw", 8000)
 
     def open(self, now_ms: float) -> None:

@@ -21,6 +21,8 @@ START_DELAY_PACKETS = 2  # so that speech made at exactly real time never runs d
 
 
 class WebRtcWire(RealtimeWire):
+    """Speaks OpenAI Realtime, with the audio on an RTP track."""
+
     def open(self, now_ms: float) -> None:
         super().open(now_ms)
         self.input_format = AudioFormat("pcm16", 48000)
