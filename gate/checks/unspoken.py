@@ -37,8 +37,8 @@ class Answer:
 
 def check(call: HeardCall, heard: list[HeardReply], clips: list[Clip], flaws: list[Flaw]) -> Iterator[Found]:
     """Judge each turn as a whole, since some protocols do not say which reply a text belongs to."""
-    if call.media.played_by == "unknown" or not any(clip.voice for clip in clips):
-        return
+    if "text" not in call.signals or not any(clip.voice for clip in clips):
+        return  # A protocol that carries no text has it under `unobservable`.
     if not any(reply.text.strip() for reply in call.replies):
         yield Unchecked(
             "unspoken_text", "no text came with the agent's audio, so a lost sentence would not show"

@@ -34,9 +34,8 @@ def amplified(take, gain_db):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-@pytest.mark.parametrize("dialect", [Realtime, Twilio])
-def test_what_a_caller_would_complain_of_fails(tmp_path, dialect, kind, take):
-    result = place(tmp_path, Agent(dialect(), [sends(take)]), [QUESTION])
+def test_what_a_caller_would_complain_of_fails(tmp_path, kind, take):
+    result = place(tmp_path, Agent(Realtime(), [sends(take)]), [QUESTION])
     assert kinds(result, "fail") == {kind}
     assert {finding["blame"] for finding in result["findings"]} == {"agent"}
 
@@ -47,11 +46,10 @@ def test_a_limit_makes_a_warning_of_a_cut_end(tmp_path):
     assert (result["verdict"], kinds(result)) == ("pass", {"clipped_end"})
 
 
-def test_speech_too_short_for_its_text_fails_where_text_comes_and_is_unchecked_elsewhere(tmp_path):
+def test_speech_too_short_for_its_text_fails_and_is_unchecked_if_the_text_never_comes(tmp_path):
     script = sends(WHOLE, " ".join([words(LONG)] * 4).replace(".", ","))
     assert kinds(place(tmp_path, Agent(Realtime(), [script]), [QUESTION]), "fail") == {"unspoken_text"}
-    result = place(tmp_path, Agent(Twilio(), [script]), [QUESTION])
-    assert result["verdict"] == "pass"
+    result = place(tmp_path, Agent(Realtime(), [sends(WHOLE, " ")]), [QUESTION], completion="done,heard,quiet")
     assert "unspoken_text" in [one["what"] for one in result["unchecked"]]
 
 
@@ -71,3 +69,10 @@ def test_tones_are_listed_as_unchecked_and_the_summary_claims_nothing_of_the_voi
     assert result["verdict"] == "pass"
     assert [one["what"] for one in result["unchecked"]] == ["sound"]
     assert "broke up" not in result["summary"]
+
+
+def test_each_turn_has_the_level_of_its_reply(tmp_path):
+    agent = Agent(Twilio(), [sends(WHOLE), sends(amplified(WHOLE, -6))])
+    first, second = place(tmp_path, agent, [QUESTION, QUESTION])["turns"]
+    assert first["level_db"] == pytest.approx(20 * np.log10(WHOLE.samples.std() / 32768), abs=1.5)
+    assert first["level_db"] - second["level_db"] == pytest.approx(6, abs=0.3)
