@@ -53,11 +53,13 @@ def _each_codec(fault: Fault, codecs: tuple[str, ...] = CODECS) -> Iterator[Faul
     return (replace(fault, name=f"{fault.name}, {_NAMES[codec]}", codecs=(codec,)) for codec in codecs)
 
 
+_HALF_A_SECOND = partial(faults.hole, shortest_ms=500, longest_ms=500)
 _SPLICES = Fault("splice click", "60 ms missing every 1.2 s", faults.pieces_cut_out, shortest_ms=6500)
 FAULTS = (
     *_each_codec(Fault("dropout", "Hole of 20 to 200 ms", faults.hole, share=1)),
     Fault("dropout", "Hole of 100 to 200 ms", partial(faults.hole, shortest_ms=100), share=1),
     Fault("dropout", "Hole of 20 to 200 ms, over room sound", faults.hole, room_db=-20, share=1),
+    Fault("dropout", "Hole of 500 ms, mu-law or Opus", _HALF_A_SECOND, ("ulaw", "opus"), share=1),
     Fault("dropout", "Stutter, over room sound", faults.stutter, room_db=-20, shortest_ms=2000),
     Fault("clipped_end", "End cut in mid-word", faults.end_cut, share=1),
     Fault("clipped_end", "End cut in mid-word, over room sound", faults.end_cut, room_db=-20, share=1),

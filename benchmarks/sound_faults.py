@@ -58,9 +58,9 @@ def inside_word(take: Take, random: Generator, span_ms: int = 0) -> int:
     return int(random.choice(np.flatnonzero(both >= -20))) + 10
 
 
-def hole(take: Take, random: Generator, shortest_ms: int = 20) -> Take:
-    """Up to 200 ms of zeros, in place of the speech or pushed into it."""
-    length_ms = int(shortest_ms * (200 / shortest_ms) ** random.random())
+def hole(take: Take, random: Generator, shortest_ms: int = 20, longest_ms: int = 200) -> Take:
+    """Zeros, in place of the speech or pushed into it."""
+    length_ms = int(shortest_ms * (longest_ms / shortest_ms) ** random.random())
     lost_ms = length_ms * int(random.integers(2))
     at_ms = inside_word(take, random, lost_ms)
     before, after = take.samples[: take.count(at_ms)], take.samples[take.count(at_ms + lost_ms) :]
