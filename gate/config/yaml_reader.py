@@ -109,6 +109,8 @@ class YamlReader:
                 return self._convert(node, kind.type, place)
             case types.UnionType():
                 options = [option for option in kind.types if not isinstance(option, types.NoneType)]
+                if str(node.value).strip().lower() not in _BOOLEANS and types.StrType() in options:
+                    options = [option for option in options if not isinstance(option, types.BoolType)]
                 fitting = next((option for option in options if _node_for(option) is type(node)), options[0])
                 return self._convert(node, fitting, place)
             case types.AnyType():
