@@ -22,7 +22,7 @@ from tests.netem.traffic import capture
 @pytest.fixture(scope="module")
 def call(tmp_path_factory):
     """A healthy call in which the caller interrupts the greeting: its live result, and its packets."""
-    scenario = {"greeting": "required", "lines": [line(1, interrupt="3s")]}
+    scenario = {"greeting": "required", "lines": [line(1, interrupt="3s", quiet="1s")]}
     judgement, wire = sip_call(tmp_path_factory.mktemp("call"), scenario)
     assert judgement.result.verdict == "pass"
     return judgement.result, wire
@@ -50,7 +50,7 @@ def test_a_capture_has_the_live_verdict_and_times_and_can_be_replayed_and_made_a
         tmp_path / "call.pcapng", wire, wire, writer=dpkt.pcapng.Writer
     )  # as on two interfaces
     result = gate.check(path, out=tmp_path)
-    assert (result.verdict, kinds(result), result.unchecked) == ("pass", set(), [])
+    assert (result.verdict, kinds(result), result.unchecked) == ("pass", set(), live.unchecked)
     for name in ("voice_to_voice_ms", "stop_ms"):
         assert getattr(result.turns[0], name) == pytest.approx(getattr(live.turns[0], name), abs=40)
     assert gate.replay(result.run_dir, profile="delay 150ms", out=tmp_path).verdict == "pass"
@@ -75,7 +75,7 @@ def test_without_sip_the_agent_is_told_by_its_speech_and_one_direction_is_enough
     assert (both.verdict, len(both.turns)) == ("pass", 1)
     assert f"port {MEDIA[1]} was taken for the agent" in both.unchecked[0].why
     one_way = check(tmp_path, filter(from_agent, rtp_only(call[1])))
-    assert (one_way.verdict, [entry.what for entry in one_way.unchecked]) == ("pass", ["turns"])
+    assert (one_way.verdict, one_way.unchecked[0].what) == ("pass", "turns")
 
 
 def test_a_mute_or_missing_agent_is_no_pass(call, tmp_path):

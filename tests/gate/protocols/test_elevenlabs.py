@@ -27,9 +27,9 @@ SETTINGS = pytest.mark.parametrize(
 )
 
 
-def two_turns(folder, script, without=()):
+def two_turns(folder, script, without=(), **keys):
     agent = Agent(ElevenLabs(without=without), [script, says(SHORT)], says(GREETING))
-    result = place(folder, agent, [QUESTION, QUESTION])
+    result = place(folder, agent, [QUESTION, QUESTION], **keys)
     assert_clean(result, 2)
     assert result["turns"][0]["reply"].endswith(words(ANSWER))
     return result
@@ -100,7 +100,7 @@ def test_an_mcp_tool_holds_the_turn(tmp_path):
             yield 6000 if state == "loading" else 300
         yield from agent.say(ANSWER)
 
-    two_turns(tmp_path, script, OPT_IN)
+    two_turns(tmp_path, script, OPT_IN, limits={"answer": "10s"})  # or so long a wait would warn
 
 
 @pytest.mark.parametrize("ahead", [0, 1], ids=["the cut reply's id", "the next reply's id"])

@@ -215,7 +215,7 @@ def test_any_bytes_are_read_or_called_malformed_and_can_be_saved(tag, body):
     assert protocol.as_text(tag + body)
 
 
-@pytest.mark.parametrize("events_late_ms", [-250, 0, 90])
+@pytest.mark.parametrize("events_late_ms", [-250, 0, 700])
 @pytest.mark.parametrize("shows_tools", [True, False])
 def test_a_tool_turn_passes_whether_the_state_comes_before_the_sound_or_after(
     shows_tools, events_late_ms, tmp_path
@@ -258,6 +258,7 @@ def test_half_a_second_of_silence_inside_a_word_is_the_agents_fault(dtx, tmp_pat
     )
     (finding,) = result.findings
     assert (result.verdict, finding.kind, finding.blame) == ("fail", "dropout", "agent")
+    assert finding.duration_ms == pytest.approx(500, abs=60)
 
 
 def test_a_background_track_is_in_the_recording_and_is_no_answer(tmp_path):
