@@ -246,6 +246,8 @@ class Call:
                     self.tools[f"{event.call}@{ended.start_ms}"] = ended  # an id used again
                 self.tools[event.call] = Tool(event.name, now_ms)
                 replies.tool_started(now_ms, event.call, silent=event.name in self.settings.silent_tools)
+            case ev.ToolStart() if not self.tools[event.call].name:  # a protocol may learn the name later
+                self.tools[event.call].name = event.name
             case ev.ToolEnd() if event.call in replies.open_tools:
                 tool = self.tools[event.call]
                 tool.end_ms = now_ms

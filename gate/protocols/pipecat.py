@@ -197,7 +197,7 @@ class Pipecat(Protocol):
 
     def _tool_called(self, data: dict[str, Any]) -> Iterator[Output]:
         call, name = data["tool_call_id"], data.get("function_name") or ""  # hidden, by default
-        if call not in self._calls:
+        if call not in self._calls or (name and self._calls[call] is None):
             self._calls[call] = None
             yield ev.ToolStart(call, name)
         if name and self._calls[call] is None:

@@ -79,7 +79,9 @@ def test_the_caller_waits_for_a_tool_that_the_agent_runs(dialect, tmp_path):
     line = QUESTION | ({"quiet": "6s"} if "tools" in dialect.lacks else {})
     result = place(tmp_path, Agent(dialect(), [tool_turn(5000), says(SHORT)]), [line, QUESTION])
     assert (result["verdict"], result["counters"]["overlapping_chunks"]) == ("pass", 0)
-    assert kinds(result) <= ({"pause"} if "tools" in dialect.lacks else set())
+    assert kinds(result) == (
+        set() if "tools" in dialect.lacks else {"dead_air"}
+    )  # unless `quiet` asks for it
     assert result["turns"][1]["at_ms"] > result["turns"][0]["at_ms"] + 9000
 
 
