@@ -71,7 +71,9 @@ def _calls_in(path: Path, options: CheckOptions) -> list[CapturedCall]:
 
 
 def _problem(call: CapturedCall) -> str | None:
-    if call.end_ms - call.start_ms > DAY_MS / 4:
+    if not any(call.sent_by):
+        return "the capture holds its SIP, but no RTP. Check the capture's filter, and NAT or a firewall on the way"
+    if call.duration_ms > DAY_MS / 4:
         return "a call in it is over six hours long. Cut it into parts"
     return next(filter(None, (flow.problem for flows in call.sent_by for flow in flows)), None)
 

@@ -67,7 +67,7 @@ class CapturedCall:
 
 
 def find_calls(data: bytes) -> list[CapturedCall]:
-    """Return the calls that have RTP, in the order in which they began. Raise ProfileError for a damaged file."""
+    """Return the calls in the order in which they began, and last those with no RTP. Raise ProfileError if damaged."""
     log = SipLog()
     arrivals: list[tuple[float, Endpoint, Endpoint, Datagram]] = []
     for captured in datagrams(data, tcp=True):
@@ -107,7 +107,11 @@ def find_calls(data: bytes) -> list[CapturedCall]:
             _one_path(list(flows.values()), sip, log)
         )
     found = [*calls.values(), *(call for between in unsignalled.values() for call in _by_silences(between))]
-    return sorted((call for call in found if any(call.sent_by)), key=lambda call: call.start_ms)
+    heard = sorted((call for call in found if any(call.sent_by)), key=lambda call: call.start_ms)
+    return [
+        *heard,
+        *map(CapturedCall, log.answered_without({end for arrival in arrivals for end in arrival[1:3]})),
+    ]
 
 
 def _one_path(flows: list[Flow], call: SipCall, log: SipLog) -> list[Flow]:

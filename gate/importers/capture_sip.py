@@ -72,6 +72,11 @@ class SipLog:
             return before
         return next((one for one in found if at_ms < one.at_ms < at_ms + _OVERTAKING_MS), before)
 
+    def answered_without(self, endpoints: set[Endpoint]) -> list[SipCall]:
+        """Return the calls that were answered, and whose SDP names none of these endpoints."""
+        named = {one.call for endpoint in endpoints for one in self._announced.get(endpoint, [])}
+        return [call for call in self.calls.values() if call.answered_ms < inf and call not in named]
+
     def first_announced_ms(self, endpoint: Endpoint, call: SipCall) -> float:
         """Return when a call's SDP first named an endpoint; infinity if it never did."""
         return next((one.at_ms for one in self._announced.get(endpoint, []) if one.call is call), inf)

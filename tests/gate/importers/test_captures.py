@@ -84,6 +84,8 @@ def test_a_mute_or_missing_agent_is_no_pass(call, tmp_path):
     assert check(tmp_path, rtp_only(mute)).verdict == "inconclusive"
     missing = check(tmp_path, [entry for entry in call[1] if not from_agent(entry)])
     assert missing.verdict == "inconclusive" and "none from the agent" in missing.summary
+    with pytest.raises(InputError, match="holds its SIP, but no RTP"):
+        check(tmp_path, [entry for entry in call[1] if not is_rtp(entry[3])])
 
 
 def test_each_call_is_a_run_and_an_encrypted_one_points_to_profile_import(call, tmp_path):
