@@ -27,6 +27,8 @@ SLOW_STOP = Cause(
     advice_for={
         "gemini": "The model was slow to notice the caller. Lower `prefixPaddingMs` under "
         "`automaticActivityDetection`, or raise `startOfSpeechSensitivity`.",
+        "pipecat": "The agent was slow to notice the caller. Start its turns with `VADUserTurnStartStrategy`, or "
+        "lower `VADParams.start_secs`.",
         "livekit": "The agent was slow to notice the caller. Lower `min_duration` or `min_words` under "
         "`turn_handling`'s `interruption`.",
     },
@@ -45,6 +47,7 @@ NO_CLEAR = Cause(
         "that a relay passes `input_audio_buffer.speech_started` on.",
         "gemini": "The model never reported an interruption. Check that `activityHandling` is not `NO_INTERRUPTION`.",
         "elevenlabs": "The agent never sent `interruption`. Switch that event on among the agent's `client_events`.",
+        "pipecat": "The agent did not stop. Check that its turn start strategy has `enable_interruptions` on.",
         "livekit": "The agent did not stop. Check `enabled` and `min_words` under `turn_handling`'s `interruption`, "
         "and `allow_interruptions` on this speech.",
     },
@@ -101,6 +104,7 @@ NEEDLESS_STOP = Cause(
     "The agent takes any sound for an interruption. Ask for two or three words before it stops.",
     advice_for={
         "elevenlabs": "The agent stops for any word. Add this one to `turn.interruption_ignore_terms`.",
+        "pipecat": "The agent stops for any sound. Use `MinWordsUserTurnStartStrategy` with `min_words=3`.",
         "livekit": "The agent stops for any sound. Under `turn_handling`'s `interruption`, raise `min_words` or set "
         "`mode` to `adaptive`.",
     },

@@ -29,6 +29,9 @@ SLOW_FIRST_SPEECH = Cause(
         "realtime": _ENDPOINTING + "Lower `turn_detection.silence_duration_ms`, or raise `eagerness`.",
         "gemini": _ENDPOINTING + "Lower `automaticActivityDetection.silenceDurationMs`.",
         "elevenlabs": _ENDPOINTING + "Raise `turn.turn_eagerness`, or choose a faster model.",
+        "pipecat": _ENDPOINTING
+        + "Lower `VADParams.stop_secs`, or the stop strategy's `user_speech_timeout`.",
+        "livekit": _ENDPOINTING + "Lower `min_delay` and `max_delay` under `turn_handling`'s `endpointing`.",
     },
 )
 SLOW_PLAYER = SLOW_FIRST_SPEECH.because(

@@ -32,6 +32,8 @@ CUT_IN = Cause(
         "realtime": _TOO_EAGER + "Raise `turn_detection.silence_duration_ms`, or use `semantic_vad`.",
         "gemini": _TOO_EAGER + "Raise `automaticActivityDetection.silenceDurationMs`.",
         "elevenlabs": _TOO_EAGER + "Lower `turn.turn_eagerness`.",
+        "pipecat": _TOO_EAGER + "Raise `VADParams.stop_secs`, or the stop strategy's `user_speech_timeout`.",
+        "livekit": _TOO_EAGER + "Raise `min_delay` under `turn_handling`'s `endpointing`.",
     },
 )
 NOT_STOPPED = Cause(

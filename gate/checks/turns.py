@@ -28,6 +28,8 @@ NOT_ACKNOWLEDGED = Cause(
     advice_for={
         "realtime": "The agent's voice detection probably missed the line. Check the input audio format, then lower "
         "`turn_detection.threshold`.",
+        "pipecat": "The agent's voice detection probably missed the line. Check `audio_in_sample_rate`, then lower "
+        "`confidence` and `min_volume` in `VADParams`.",
     },
 )
 NO_REACTION = Cause(

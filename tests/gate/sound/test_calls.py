@@ -49,7 +49,9 @@ def test_a_limit_makes_a_warning_of_a_cut_end(tmp_path):
 def test_speech_too_short_for_its_text_fails_and_is_unchecked_if_the_text_never_comes(tmp_path):
     script = sends(WHOLE, " ".join([words(LONG)] * 4).replace(".", ","))
     assert kinds(place(tmp_path, Agent(Realtime(), [script]), [QUESTION]), "fail") == {"unspoken_text"}
-    result = place(tmp_path, Agent(Realtime(), [sends(WHOLE, " ")]), [QUESTION], completion="done,heard,quiet")
+    result = place(
+        tmp_path, Agent(Realtime(), [sends(WHOLE, " ")]), [QUESTION], completion="done,heard,quiet"
+    )
     assert "unspoken_text" in [one["what"] for one in result["unchecked"]]
 
 
