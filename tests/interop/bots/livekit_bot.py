@@ -95,6 +95,9 @@ class Martha(Agent):
                 np.split(samples, cut), [0.5] * len(cut) + [self.habits.get("pause")], strict=True
             ):
                 yield rtc.AudioFrame(piece.tobytes(), rate, 1, len(piece))
+                # Nothing is sent until the caller has subscribed, which would use up a part of the wait.
+                while wait_s and self.session.agent_state != "speaking":
+                    await asyncio.sleep(0.005)
                 dry_s = max(dry_s, loop.time()) + len(piece) / rate
                 if wait_s:
                     await asyncio.sleep(dry_s + wait_s - loop.time())
