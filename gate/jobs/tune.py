@@ -1,5 +1,6 @@
 """The smallest `content` prebuffer that holds a call together on a network, and what it costs."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -57,7 +58,7 @@ def tune(
     # those that have failed. All are then tried with what it found, and it goes on from there if need be.
     low_ms, suspects = -STEP_MS, unbuffered.curable
     while True:
-        high_ms = _search(
+        high_ms = search(
             low_ms, suspects, allowed, lambda ms, some: attempt(content_player(ms), some).curable
         )
         best = attempt(content_player(high_ms))
@@ -90,15 +91,38 @@ def tune(
     )
 
 
-def _search(
+def search(
     low_ms: int, suspects: list[int], allowed: int, failing: Callable[[int, list[int]], list[int]]
 ) -> int:
-    """The smallest prebuffer above `low_ms` with which few enough suspects fail; else the largest."""
+    """Return the smallest prebuffer above `low_ms` with which few enough suspects fail; else the largest.
+
+    A suspect is cleared once it holds with a prebuffer that was too short for others. `failing` replays
+    seeds, and is asked about as few as will decide each try.
+    """
+    too_short_ms: list[int] = []
+    failed: defaultdict[int, set[int]] = defaultdict(set)  # by seed: the prebuffers that it failed with
+    held: defaultdict[int, set[int]] = defaultdict(set)
+
+    def is_too_short(next_ms: int) -> bool:
+        left = [seed for seed in sorted(suspects) if held[seed].isdisjoint(too_short_ms)]
+        left.sort(key=lambda seed: -len(failed[seed]))
+        found, size = 0, allowed + 1
+        while left and found <= allowed:
+            batch, left, size = left[:size], left[size:], 2 * size
+            # The longest that was too short goes first: a seed that holds with it is cleared for good.
+            for ms in (*too_short_ms[-1:], next_ms, *too_short_ms[:-1]):
+                untried = [seed for seed in batch if ms not in failed[seed]]
+                newly = set(failing(ms, untried)) if untried else set()
+                for seed in untried:
+                    (failed if seed in newly else held)[seed].add(ms)
+                batch = [seed for seed in batch if ms in failed[seed]]
+            found += len(batch)
+        return found > allowed
+
     high_ms = None
     while (high_ms or MAX_PREBUFFER_MS) - low_ms > STEP_MS and len(suspects) > allowed:
-        next_ms = next_prebuffer_ms(low_ms, high_ms)
-        if len(failed := failing(next_ms, suspects)) > allowed:
-            low_ms, suspects = next_ms, failed
+        if is_too_short(next_ms := next_prebuffer_ms(low_ms, high_ms)):
+            too_short_ms.append(low_ms := next_ms)
         elif (high_ms := next_ms) == 0:
             return 0
     return min(MAX_PREBUFFER_MS, low_ms + STEP_MS)
