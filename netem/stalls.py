@@ -49,23 +49,22 @@ class Stalls:
 
     def __init__(self, schedule: Iterator[Window]) -> None:
         self._schedule = schedule
-        self._starts_ms: list[float] = []
+        self._windows: list[Window] = []
         self._ends_ms: list[float] = []
 
     def forget(self, before_ms: float) -> None:
         """Promise that no earlier time will be looked up."""
         if self._ends_ms and self._ends_ms[0] <= before_ms:
             past = bisect_right(self._ends_ms, before_ms)
-            del self._starts_ms[:past], self._ends_ms[:past]
+            del self._windows[:past], self._ends_ms[:past]
 
     def upcoming(self, at_ms: float) -> Window:
         """Return the window that holds `at_ms`, or else the next one."""
-        while not self._ends_ms or self._ends_ms[-1] <= at_ms:
-            start_ms, end_ms = next(self._schedule, (inf, inf))
-            self._starts_ms.append(start_ms)
-            self._ends_ms.append(end_ms)
-        index = bisect_right(self._ends_ms, at_ms)
-        return self._starts_ms[index], self._ends_ms[index]
+        ends_ms = self._ends_ms
+        while not ends_ms or ends_ms[-1] <= at_ms:
+            self._windows.append(window := next(self._schedule, (inf, inf)))
+            ends_ms.append(window[1])
+        return self._windows[bisect_right(ends_ms, at_ms)]
 
     def release(self, at_ms: float) -> float:
         """Return the first moment from `at_ms` on at which the link delivers."""

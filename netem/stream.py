@@ -5,7 +5,7 @@ at the link's rate; the wait for lost segments, which holds up all that follows;
 """
 
 from collections.abc import Generator, Iterable, Iterator
-from itertools import compress
+from itertools import compress, repeat
 from math import inf
 from operator import add
 from random import Random
@@ -33,23 +33,23 @@ class Stream:
 
     def send(self, now_ms: float, size_bytes: int) -> float:
         """Return when a message sent at `now_ms` arrives. `now_ms` must not go back; the result never does."""
-        return self._send((now_ms, size_bytes))
+        return self._send(((now_ms,), (size_bytes,)))[0]
 
-    def send_each(self, messages: Iterable[tuple[float, int]]) -> Iterator[float]:
-        """Do as `send` for each time and size, but only when its result is asked for."""
-        return map(self._send, messages)
+    def send_all(self, times_ms: Iterable[float], sizes_bytes: Iterable[int]) -> list[float]:
+        """Do as `send` for each of many messages, in less time."""
+        return self._send((times_ms, sizes_bytes))
 
 
-def _shape(route: Route, seed: int) -> Generator[float, tuple[float, int], None]:
-    """Take each message's time and size, and yield its arrival.
+def _shape(route: Route, seed: int) -> Generator[list[float], tuple[Iterable[float], Iterable[int]], None]:
+    """Take the times and sizes of some messages, and yield their arrivals.
 
     Seed sweeps spend their time here. A generator keeps its state in local variables, which are the quickest.
     """
     fixed_ms, ms_per_byte, framed = route.fixed_ms, route.ms_per_byte, route.framed
-    varying_ms: Iterator[float] | None = None
+    varying_ms: Iterator[float] = repeat(0.0)
     for number, delay in enumerate(route.jitters):
         draws = times_ms(delay, route.key(seed, "delay", number))
-        varying_ms = map(add, varying_ms, draws) if varying_ms else draws
+        varying_ms = map(add, varying_ms, draws) if number else draws
     delay_traces = route.traces(seed, DelayTrace)
     capacities = [trace.sender(offset_ms) for trace, offset_ms in route.traces(seed, CapacityTrace)]
     slots, stalls = route.slots(seed), Stalls(route.stalls(seed))
@@ -59,43 +59,45 @@ def _shape(route: Route, seed: int) -> Generator[float, tuple[float, int], None]
     clear_until_ms = -inf  # no stall lies between `free_ms` and this
     free_ms = -inf  # when the bottleneck has sent all that it was given
     sent_ms = delivered_ms = -inf
+    arrivals_ms: list[float] = []
     while True:
-        now_ms, size_bytes = yield delivered_ms
-        at_ms = now_ms + fixed_ms
-        if varying_ms is not None:
-            at_ms += next(varying_ms)
-        if delay_traces:
-            for delays, offset_ms in delay_traces:
-                at_ms += delays.delay_ms(at_ms + offset_ms)
-        if at_ms < free_ms:
+        sends_ms, sizes_bytes = yield arrivals_ms
+        arrivals_ms = []
+        for now_ms, size_bytes, jitter_ms in zip(sends_ms, sizes_bytes, varying_ms, strict=False):
+            at_ms = now_ms + fixed_ms + jitter_ms
+            if delay_traces:
+                for delays, offset_ms in delay_traces:
+                    at_ms += delays.delay_ms(at_ms + offset_ms)
+            if at_ms < free_ms:
+                at_ms = free_ms
+            if capacities:
+                for finish in capacities:
+                    at_ms = finish(at_ms, size_bytes)
+            work_ms = route.framed_ms(size_bytes) if framed else size_bytes * ms_per_byte
+            free_ms = at_ms + work_ms
+            if free_ms > clear_until_ms and at_ms < now_ms + HORIZON_MS:
+                stalls.forget(at_ms)
+                free_ms = stalls.finish(at_ms, work_ms)
+                clear_until_ms = stalls.upcoming(min(free_ms, now_ms + 2 * HORIZON_MS))[0]
             at_ms = free_ms
-        if capacities:
-            for finish in capacities:
-                at_ms = finish(at_ms, size_bytes)
-        work_ms = route.framed_ms(size_bytes) if framed else size_bytes * ms_per_byte
-        free_ms = at_ms + work_ms
-        if free_ms > clear_until_ms and at_ms < now_ms + HORIZON_MS:
-            stalls.forget(at_ms)
-            free_ms = stalls.finish(at_ms, work_ms)
-            clear_until_ms = stalls.upcoming(min(free_ms, now_ms + 2 * HORIZON_MS))[0]
-        at_ms = free_ms
 
-        if losses is not None:
-            until_mark += size_bytes // -SEGMENT_BYTES
-            while until_mark < 0:
-                if mark_is_lost:
-                    at_ms = max(at_ms, free_ms + resend_ms(now_ms - sent_ms if until_mark == -1 else 0.0))
-                next_lost = next(compress(_LOOKAHEAD, losses), 0)
-                mark_is_lost = next_lost > 0
-                until_mark += next_lost or len(_LOOKAHEAD)
-            sent_ms = now_ms
-        if slots:
-            for schedule in slots:
-                at_ms = schedule.message(now_ms, at_ms, size_bytes)
-        if at_ms > delivered_ms:
-            if at_ms > clear_until_ms and at_ms < now_ms + HORIZON_MS:
-                at_ms = stalls.release(at_ms)
-            delivered_ms = at_ms
+            if losses is not None:
+                until_mark += size_bytes // -SEGMENT_BYTES
+                while until_mark < 0:
+                    if mark_is_lost:
+                        at_ms = max(at_ms, free_ms + resend_ms(now_ms - sent_ms if until_mark == -1 else 0.0))
+                    next_lost = next(compress(_LOOKAHEAD, losses), 0)
+                    mark_is_lost = next_lost > 0
+                    until_mark += next_lost or len(_LOOKAHEAD)
+                sent_ms = now_ms
+            if slots:
+                for schedule in slots:
+                    at_ms = schedule.message(now_ms, at_ms, size_bytes)
+            if at_ms > delivered_ms:
+                if at_ms > clear_until_ms and at_ms < now_ms + HORIZON_MS:
+                    at_ms = stalls.release(at_ms)
+                delivered_ms = at_ms
+            arrivals_ms.append(delivered_ms)
 
 
 class _Resending:

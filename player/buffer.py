@@ -1,10 +1,13 @@
 """The playback buffer for a stream: first in, first out, under the `content` or `fixed` start rule."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, compress, count, repeat
 from math import inf
+from operator import attrgetter, gt
 
-from player.chunks import Chunk, Reply
+from player.chunks import Chunk, Played, Reply
 from player.playback import BLOCK_MS, Playback
 from player.rules import Rule
 
@@ -12,6 +15,9 @@ from player.rules import Rule
 PATIENCE_MS = 400.0
 GROWTH_MS = 300.0
 MAX_PREBUFFER_MS = 2000.0
+# How many chunks `feed_run` looks ahead. An underrun makes it look again.
+_LOOKAHEAD = 128
+_DURATION_MS = attrgetter("duration_ms")
 
 
 def grown(prebuffer_ms: float) -> float:
@@ -59,6 +65,29 @@ class Buffer(Playback):
         if self._content and (hold.filled_ms >= self.wait_ms - 1e-6 or (reply and reply.done_ms <= now_ms)):
             self.finish(now_ms)
 
+    def feed_run(self, times_ms: list[float], chunks: Sequence[Chunk], reply: Reply) -> None:
+        """Do as `feed` for each of many chunks, which hold no pause of BREAK_MS, in far less time."""
+        at_ear_ms = [ms + self.latency_ms for ms in times_ms] if self.latency_ms else times_ms
+        start = 0
+        while start < len(chunks):
+            self.feed(times_ms[start], chunks[start], reply)
+            start += 1
+            if self._holds or not chunks[start - 1].speech:
+                continue
+            # Speech is playing, so all that comes before the queue has run dry just follows on.
+            ahead = slice(start, start + _LOOKAHEAD)
+            edges_ms = list(accumulate(map(_DURATION_MS, chunks[ahead]), initial=self._end_ms))
+            number = next(compress(count(), map(gt, at_ear_ms[ahead], edges_ms)), len(edges_ms) - 1)
+            self.played += map(
+                Played, chunks[ahead], repeat(reply), times_ms[ahead], edges_ms, edges_ms[1 : number + 1]
+            )
+            self._end_ms = edges_ms[number]
+            for index in reversed(range(number)):
+                if speech := chunks[start + index].speech:
+                    reply.last_heard_ms = self.speech_until_ms = edges_ms[index] + speech[-1][1]
+                    break
+            start += number
+
     def _begin(self, now_ms: float, reply: Reply) -> None:
         self._begun.add(reply)
         if self._holds and (lead_in := self._holds[-1]).reply is None:
@@ -87,7 +116,7 @@ class Buffer(Playback):
                 if isinstance(item, str):
                     self._marks.append((start_ms, item))
                 else:
-                    self._place(*item, start_ms)
+                    self._place(item[0], item[1], item[2], start_ms)
                     start_ms = self._end_ms
 
     def finish(self, now_ms: float, reply: Reply | None = None) -> None:
@@ -123,4 +152,5 @@ class Buffer(Playback):
         return sum(hold.filled_ms for hold in self._holds)
 
     def wake_ms(self) -> float:
-        return self._holds[0].release_ms if any(hold.has_speech for hold in self._holds) else inf
+        holds = self._holds
+        return holds[0].release_ms if holds and any(hold.has_speech for hold in holds) else inf

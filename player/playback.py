@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from math import inf
 
-from player.chunks import Chunk, Played, Reply
+from player.chunks import BREAK_MS, Chunk, Played, Reply
 
 # Sound starts or resumes one device block after the moment that allows it, as on any real device.
 BLOCK_MS = 20.0
@@ -142,7 +142,11 @@ class Playback(ABC):
         self._end_ms = end_ms = start_ms + chunk.duration_ms
         self.played.append(Played(chunk, reply, arrived_ms, start_ms, end_ms))
         if speech := chunk.speech:
-            self.speech_until_ms = start_ms + speech[-1][1]
-            if reply is not None:
+            self.speech_until_ms = until_ms = start_ms + speech[-1][1]
+            if reply is None:
+                return
+            if end_ms - reply.last_heard_ms < BREAK_MS:
+                reply.last_heard_ms = until_ms
+            else:
                 for from_ms, to_ms in speech:
                     reply.hear(start_ms + from_ms, start_ms + to_ms)

@@ -46,6 +46,11 @@ class Replies:
         """Whether the latest audio stopped inside speech."""
         return self._tail_quiet_ms < 1
 
+    @property
+    def may_be_in_word(self) -> bool:
+        """Whether the quiet since the latest speech is short enough to be part of a word."""
+        return self._tail_quiet_ms < CLOSURE_MS
+
     def cancel(self, now_ms: float, reply: Reply) -> None:
         """Note that the agent took a reply back."""
         reply.cancelled_ms = min(reply.cancelled_ms, now_ms)
@@ -55,7 +60,7 @@ class Replies:
 
     def window_ms(self) -> float:
         """How long a silence must last to mean that the reply is over."""
-        closure = self._tail_quiet_ms < CLOSURE_MS
+        closure = self.may_be_in_word
         # A stream that never stops sending fills a stall with silence, and only the cut shows it.
         suspect = closure and self._stopped_dead if self.has_done else closure or self._stopped_dead
         stalled = self.inside_speech or suspect
@@ -111,6 +116,14 @@ class Replies:
         else:
             self._tail_quiet_ms += chunk.duration_ms
         return reply
+
+    def continues(self, reply: Reply, id: str | None) -> bool:
+        """Return whether audio under this id joins `reply` whenever it comes, short of the quiet window."""
+        line_start_ms, line_end_ms = self._line
+        stopped = reply.began_ms < line_start_ms or reply.last_speech_ms < line_end_ms
+        if self.events_apart or (id is None and not self.has_done and stopped and line_end_ms < inf):
+            return False
+        return self.find(id) is reply and reply.open and reply.tool_events == self.tool_events
 
     def _unnamed(self, now_ms: float, chunk: Chunk) -> Reply | None:
         if not self.all:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from math import inf, nextafter
 
 from gate import events as ev
-from gate.call.waiting import Waiting
+from gate.call.waiting import AFTER_PROMPT_MS, Waiting
 from gate.model.heard import HeardCall
 from gate.model.records import Received, Record
 from gate.model.settings import DAY_MS, Settings
@@ -186,6 +186,7 @@ class Call:
     def _audio(self, now_ms: float, arrived_ms: float, audio: ev.Audio) -> bool:
         replies = self.replies
         stalled = not audio.speech and replies.inside_speech
+        in_word = not audio.speech and replies.may_be_in_word
         reply = replies.audio(now_ms, audio.reply, audio)
         if reply is not None and reply.cancelled_ms < inf and not replies.events_apart:
             self.player.cleared_ms += audio.duration_ms
@@ -199,12 +200,13 @@ class Call:
                 return True
             # Quiet audio resets no timer. It may end a stall, or be what fills the prebuffer.
             if stalled or self._flowing is None:
-                return stalled or self.player.speech_until_ms > now_ms
+                return in_word or self.player.speech_until_ms > now_ms
         elif reply is not self._flowing:
             self._note_overtaken(arrived_ms, reply)
             return True
         # More of the same answer can only put the next line off, so it need not be planned chunk by chunk.
-        self.wake_ms = min(self.wake_ms, now_ms + replies.quiet_ms)
+        # The quiet window is cut short if this turns out to be an idle prompt.
+        self.wake_ms = min(self.wake_ms, now_ms + replies.quiet_ms, now_ms + AFTER_PROMPT_MS)
         return False
 
     def _note_overtaken(self, arrived_ms: float, reply: Reply | None) -> None:

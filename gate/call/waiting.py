@@ -30,7 +30,7 @@ _PROMPT_GAP_MS = 2000.0
 # After a shorter silence, only the same short speech twice is a prompt.
 _SHORT_PROMPT_GAP_MS, _PROMPT_MS, _SAME_LENGTH_MS = 900.0, 4000.0, 60.0
 # A prompt that is known for one is answered at once.
-_AFTER_PROMPT_MS = 400.0
+AFTER_PROMPT_MS = 400.0
 # A voice that cannot be told from its background may never seem to stop.
 _UNCLEAR_TURN_MS = 40_000.0
 
@@ -43,6 +43,8 @@ class Waiting:
     ) -> None:
         self.may_shorten = False
         """Whether more speech could end the turn sooner, and not only later."""
+        self.latest_ms = turn.spoken_ms + min(_UNCLEAR_TURN_MS, settings.limits.reply_ms)
+        """From when the turn may be broken off as endless, however the agent goes on."""
         self._settings = settings
         self._turn = turn
         self._asked = turn.backchannel_of or turn
@@ -102,6 +104,27 @@ class Waiting:
             timeout_ms = heard_ms + completion.QUIET_MS  # the agent has said that it heard nothing
         return (timeout_ms, "timeout") if timeout_ms <= endless_ms else (endless_ms, "endless")
 
+    def earliest_ms(self) -> float:
+        """Return a time that `due` is sure not to be before. It is far quicker to work out."""
+        turn, replies = self._turn, self._replies
+        if replies.last_speech_ms >= turn.start_ms:
+            sure_ms = replies.all[-1].last_speech_ms + self.least_window_ms()
+        elif turn.backchannel_of or any(reply.is_prompt for reply in replies.all[turn.first_reply :]):
+            return -inf
+        else:
+            sure_ms = turn.spoken_ms + (self._settings.timeout_ms if self.silence_ms() is None else 0.0)
+        return sure_ms if sure_ms < self.latest_ms else self.latest_ms
+
+    def least_window_ms(self) -> float:
+        """Return how long the turn is sure to go on after any speech of the latest reply."""
+        settings, turn, replies, latest = self._settings, self._turn, self._replies, self._replies.all[-1]
+        is_optional = turn.backchannel_of or (turn.line and self.silence_ms() is not None)
+        if is_optional or latest.cancelled or "quiet" not in settings.completion:
+            return -inf
+        owes_done = replies.has_done and latest.done_ms == inf and "done" in settings.completion
+        is_answer = latest.first_speech_ms > turn.voiced_to_ms and not latest.is_prompt
+        return min(replies.quiet_ms, settings.timeout_ms, inf if owes_done and is_answer else AFTER_PROMPT_MS)
+
     def _finished_ms(self, since_ms: float, heard_ms: float, recent: list[Reply]) -> float:
         """When the agent will have finished. Infinity while it owes something."""
         turn, replies = self._turn, self._replies
@@ -141,7 +164,7 @@ class Waiting:
             before_ms, last_ms = (to_ms - from_ms for from_ms, to_ms in spoken[-2:])
             # These count from its arrival, or a prebuffer could be holding the next one by then.
             if last_ms < _PROMPT_MS and abs(last_ms - before_ms) < _SAME_LENGTH_MS:
-                return max(heard_ms, replies.last_speech_ms + _AFTER_PROMPT_MS)
+                return max(heard_ms, replies.last_speech_ms + AFTER_PROMPT_MS)
             if resumed >= 4:
                 return max(heard_ms, replies.last_speech_ms + completion.QUIET_MS)
         expects_prompt = self._following and self._following.expect_prompt and not (line and line.quiet_ms)
@@ -155,6 +178,7 @@ class Waiting:
         if not self._following or not self._following.wait_ms:
             return due_ms
         if not self._is_finished:
-            self._pause_until_ms = last_word_ms + self._following.wait_ms
+            # Without `heard`, a turn can be over while the buffer still holds speech back.
+            self._pause_until_ms = (now_ms if last_word_ms == inf else last_word_ms) + self._following.wait_ms
             self._is_finished = due_ms <= now_ms
         return max(due_ms, self._pause_until_ms) if self._is_finished else due_ms

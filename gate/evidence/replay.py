@@ -6,7 +6,9 @@ line that is released later takes its whole turn along.
 
 from bisect import bisect_right
 from dataclasses import dataclass, replace
+from functools import cached_property
 from heapq import heappop, heappush
+from itertools import repeat
 from math import inf
 from operator import itemgetter
 
@@ -14,6 +16,7 @@ import msgspec
 
 from gate import events as ev
 from gate.call.engine import Call
+from gate.call.hurried import HurriedCall, Script
 from gate.model.heard import HeardCall
 from gate.model.records import Ended, LineDelivered, LineStarted, Received, Record, TurnEnded
 from gate.model.settings import Settings
@@ -62,16 +65,31 @@ class AgentArrivals:
         interruptions = {turn.number + 1 for turn in call.turns if turn.outcome == "interrupted"}
         return cls(call.settings, turns, starts_ms, interruptions, delivered, call.ended)
 
+    @cached_property
+    def scripts(self) -> list[Script]:
+        """Each turn's messages, lined up once for all replays."""
+        return [Script.of([arrival[:3] for arrival in arrivals]) for arrivals in self.turns]
+
     def retimed(self, turns: list[list[Arrival]]) -> "AgentArrivals":
         """Make the same call with other arrival times."""
         return replace(self, turns=[sorted(arrivals, key=itemgetter(0)) for arrivals in turns])
 
 
 class Replay:
-    """One pass of the agent's messages through the shaper and the engine. `keep` collects the timeline."""
+    """One pass of the agent's messages through the shaper and the engine. `keep` collects the timeline.
+
+    With no timeline to keep, it bets that each turn will last until its speech has come, and sends all of
+    that in one step. If the bet is lost, it starts again and goes message by message.
+    """
 
     def __init__(
-        self, agent: AgentArrivals, settings: Settings, profile: Profile, keep: list[Record] | None = None
+        self,
+        agent: AgentArrivals,
+        settings: Settings,
+        profile: Profile,
+        keep: list[Record] | None = None,
+        *,
+        hurry: bool = True,
     ) -> None:
         self._agent = agent
         self._keep = keep
@@ -83,17 +101,29 @@ class Replay:
         self._shift_ms = 0.0
         self._last_packet: ev.Audio | None = None
         self._stop_ms = inf
-        self.call = Call(settings, interrupt_at=self._interrupt_at)
+        self._ahead: tuple[int, Script, slice] | None = None  # the step, and how many messages go before it
+        hurry = hurry and keep is None and not (self._rtp or settings.media.events_apart)
+        self.call = (HurriedCall if hurry else Call)(settings, interrupt_at=self._interrupt_at)
 
     def run(self) -> Call:
         """Run the call to its end."""
         call, keep, seed = self.call, self._keep, self.call.settings.seed
-        send = self._profile.stream("down", seed).send
+        stream = self._profile.stream("down", seed)
+        send = stream.send
         send_packet = self._profile.datagrams("down", seed).send if self._rtp else None
         receive, turns = call.receive, call.turns
         in_flight: list[tuple[float, int, float, list[ev.Event]]] = []  # only where packets can overtake
         pending, index, released, last_ms = self._release(turns[0], [], 0.0), 0, 1, 0.0
         while call.end_ms == inf:
+            if self._ahead and (index == self._ahead[0] or len(turns) > released):
+                assert isinstance(call, HurriedCall)
+                (_, script, part), self._ahead, shift_ms = self._ahead, None, self._shift_ms
+                times_ms = [at_ms + shift_ms for at_ms in script.times_ms[part]]
+                call.receive_all(stream.send_all(times_ms, script.sizes[part]), times_ms, script, part.start)
+                if len(turns) > released:
+                    return Replay(self._agent, call.settings, self._profile, hurry=False).run()
+                last_ms = times_ms[-1]
+                continue
             if len(turns) > released:
                 pending, index = self._release(turns[released], pending[index:], last_ms), 0
                 released += 1
@@ -159,6 +189,19 @@ class Replay:
         shift_ms, floor_ms = self._shift_ms, max(now_ms, turn.start_ms)
         if number == len(agent.turns) - 1 and agent.ended.outcome != "complete":
             self._stop_ms = max(floor_ms, agent.ended.at_ms + shift_ms)
+        script, first = None, 0
+        if (
+            isinstance(self.call, HurriedCall)
+            and self._stop_ms == inf
+            and number + 1 not in agent.interruptions
+        ):
+            script, clear_ms = agent.scripts[number], max(floor_ms, left[-1][0] if left else -inf)
+            first = bisect_right(script.times_ms, clear_ms, key=lambda at_ms: at_ms + shift_ms)
+        if script and first < len(script.times_ms):
+            after = arrivals[len(script.times_ms) :]
+            arrivals = arrivals[:first] + after
+        else:
+            script = None
         if shift_ms:
             arrivals = [(a + shift_ms, size, events, record) for a, size, events, record in arrivals]
         if arrivals and arrivals[0][0] < floor_ms:
@@ -167,7 +210,10 @@ class Replay:
             arrivals = [(max(arrival[0], floor_ms), *arrival[1:]) for arrival in kept]
         if self._rtp and number:
             arrivals = self._renumbered(arrivals, left)
-        return sorted(left + arrivals, key=itemgetter(0)) if left else arrivals
+        pending = sorted(left + arrivals, key=itemgetter(0)) if left else arrivals
+        if script:
+            self._ahead = (len(pending) - len(after), script, slice(first, None))
+        return pending
 
     def _make_room(
         self, shift_ms: float, left: list[Arrival], arrivals: list[Arrival]
@@ -203,9 +249,10 @@ class Replay:
             turn.lag_ms, turn.hold_ms = recorded.lag_ms, recorded.hold_ms
         else:
             # The last frames alone: the agent's turn hangs on when it learns that the line is over.
-            for early_ms in (4 * FRAME_MS, 3 * FRAME_MS, 2 * FRAME_MS, FRAME_MS, 0.0):
-                self._uplink_ms = max(self._uplink_ms, turn.voiced_to_ms + ENDPOINT_MS - early_ms)
-                turn.lag_ms = self._uplink.send(self._uplink_ms, recorded.frame_bytes) - self._uplink_ms
+            end_ms = turn.voiced_to_ms + ENDPOINT_MS
+            times_ms = [max(self._uplink_ms, end_ms - frames * FRAME_MS) for frames in (4, 3, 2, 1, 0)]
+            self._uplink_ms = times_ms[-1]
+            turn.lag_ms = self._uplink.send_all(times_ms, repeat(recorded.frame_bytes))[-1] - times_ms[-1]
         if self._keep is not None:
             at_ms = turn.voiced_to_ms + ENDPOINT_MS
             self._keep.append(

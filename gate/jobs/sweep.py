@@ -42,8 +42,8 @@ class Tally:
         self.failed += other.failed
         self.curable += other.curable
         self.underruns += other.underruns
-        self.waits_ms += other.waits_ms
-        self.kinds += other.kinds
+        self.waits_ms.update(other.waits_ms)
+        self.kinds.update(other.kinds)
         self.worst = max(filter(None, (self.worst, other.worst)), default=None)
 
     def wait_ms(self, share: float) -> float | None:

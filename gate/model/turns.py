@@ -7,6 +7,8 @@ from itertools import pairwise
 from math import inf
 from typing import Literal
 
+from msgspec import Struct
+
 from gate import events as ev
 from gate.model.settings import Line
 from player.chunks import Reply
@@ -110,8 +112,7 @@ class Tool:
     end_ms: float = inf
 
 
-@dataclass(frozen=True, slots=True)
-class ReceivedEvent:
+class ReceivedEvent(Struct, frozen=True):
     """An event that the checks will want, with its times before and after the shaper."""
 
     arrived_ms: float

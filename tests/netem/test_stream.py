@@ -225,11 +225,10 @@ def test_importing_the_package_loads_nothing_heavy():
 
 
 @pytest.mark.parametrize("spec", ["hotel-wifi", "bursty+4g"])
-def test_send_each_is_send_and_runs_no_further_than_it_is_asked(spec):
+def test_send_all_is_send(spec):
     profile, messages = load_profile(spec), [(n * 40.0, 2700) for n in range(400)]
     plain, mixed = profile.stream("down", 5), profile.stream("down", 5)
-    arrivals = mixed.send_each(messages)
-    found = [next(arrivals) for _ in range(100)] + [mixed.send(*message) for message in messages[100:]]
+    found = mixed.send_all(*zip(*messages[:100], strict=True)) + [mixed.send(*message) for message in messages[100:]]
     assert found == [plain.send(*message) for message in messages]
 
 

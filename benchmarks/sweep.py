@@ -1,0 +1,135 @@
+"""Sweeps and `tune` beside the first release, and `fix`: `python -m benchmarks.sweep [MAHIMAHI_TRACE...]`.
+
+The release's code is taken from git. Both replay the same two-minute call, which the release records, and
+they take turns, so that both meet the same load. Times are CPU time, and a sweep's is its best round.
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from gate.judge.players import smallest_fix
+from netem.importers import import_recording
+from tests.harness import lines, virtual_call
+
+RELEASE = "6a01157"
+ROOT = Path(__file__).parent.parent
+ROUNDS = 40
+SEEDS = 2
+
+RECORD = """
+import sys
+from tests.harness import lines, virtual_call
+agent = {"protocol": sys.argv[2], "reference": {"pace": 1}}
+print(virtual_call(sys.argv[1], {"agent": agent, "lines": lines(8)}).run.dir)
+"""
+# Reads a run and a profile from each line, and prints how fast the sweep was and what it counted.
+SWEEP = """
+import functools, json, sys, time
+from netem import load_profile
+{imports}
+judged, profile_of = functools.cache(lambda run: Judgement(open_run(run))), functools.cache(load_profile)
+for line in sys.stdin:
+    run, spec = json.loads(line)
+    call = judged(run), profile_of(spec), judged(run).run.settings.player
+    tally_seeds(*call, range(1))
+    start = time.process_time()
+    tally = tally_seeds(*call, range({seeds}))
+    speed = {seeds} * call[0].call.end_ms / 1000 / (time.process_time() - start)
+    print(json.dumps([speed, [tally.failed, tally.underruns, tally.wait_ms(0.95)]]), flush=True)
+"""
+IMPORTS = (
+    "from gate.folder import open_run; from gate.judge import Judgement; from gate.sweep import tally_seeds",
+    "from gate.store.folder import open_run; from gate.judge.verdict import Judgement; "
+    "from gate.jobs.sweep import tally_seeds",
+)
+
+
+def mobile_trace():
+    """Return two minutes of a mahimahi trace: 1 to 12 Mbit/s, with a gap every 15 s or so."""
+    chance, at_ms, rows = random.Random(0), 0.0, []
+    while at_ms < 120_000:
+        until_ms, spacing_ms = at_ms + 1000, 12 / chance.uniform(1, 12)
+        while at_ms < until_ms:
+            rows.append(str(int(at_ms := at_ms + chance.expovariate(1 / spacing_ms))))
+        at_ms += chance.uniform(100, 900) * (chance.random() < 0.07)
+    return "\n".join(rows)
+
+
+def sweeps(trees, cases):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    scripts = [SWEEP.format(imports=imports, seeds=SEEDS) for imports in IMPORTS]
+    sweepers = [
+        subprocess.Popen([sys.executable, "-c", script], cwd=tree, **pipes)
+        for tree, script in zip(trees, scripts, strict=True)
+    ]
+
+    def ask(sweeper, case):
+        print(json.dumps(case), file=sweeper.stdin, flush=True)
+        return json.loads(sweeper.stdout.readline())
+
+    for name, case in cases.items():
+        rounds = [[ask(sweeper, case) for sweeper in sweepers] for _ in range(ROUNDS)]
+        (before, counted), (now, counts) = map(max, zip(*rounds, strict=True))
+        same = "the same figures" if counted == counts else f"other figures: {counted} and {counts}"
+        print(f"{name}: {before:,.0f} and now {now:,.0f} times real time ({now / before:.1f}x), {same}")
+    for sweeper in sweepers:
+        sweeper.communicate()
+
+
+def tune(tree, run, spec):
+    """Return the CPU seconds of the whole command on one core, and what it found."""
+    words = [sys.executable, "-m", "gate", "tune", run, "--profile", spec, "--jobs", "1", "--json"]
+    with subprocess.Popen(words, cwd=tree, stdout=subprocess.PIPE) as command:
+        found = json.loads(command.stdout.read())
+        usage = os.wait4(command.pid, 0)[2]
+    return usage.ru_utime + usage.ru_stime, found["player"] or found["obstacle"]
+
+
+def fixes(folder):
+    """Time the search for `fix` on failing two-minute calls, one of which no buffer cures."""
+    for protocol, spec in (("realtime", "hotel-wifi"), ("twilio", "outage 8s at 5s hold")):
+        scenario = {"agent": {"protocol": protocol, "reference": {"pace": 1}}, "lines": lines(8)}
+        source = virtual_call(folder, scenario, profiles=(spec,), player="immediate").source
+        length_s, start_s = source.heard.end_ms / 1000, time.process_time()
+        fix = smallest_fix(source)
+        print(f"fix, {spec}, a call of {length_s:.0f} s: {time.process_time() - start_s:.2f} s for {fix}")
+
+
+def main(folder):
+    fixes(folder)
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
+    (release := folder / "release").mkdir()
+    subprocess.run(["tar", "-x"], cwd=release, input=archive, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "compileall", "-q", "gate", "netem", "player"], cwd=release, check=True
+    )
+    realtime, twilio = (
+        subprocess.check_output(
+            [sys.executable, "-c", RECORD, folder, protocol], cwd=release, text=True
+        ).strip()
+        for protocol in ("realtime", "twilio")
+    )
+    cases = {spec: (realtime, spec) for spec in ("hotel-wifi", "4g", "bursty")} | {
+        "twilio, 4g": (twilio, "4g")
+    }
+    (made_up := folder / "a made-up trace").write_text(mobile_trace())
+    for trace in (made_up, *map(Path, sys.argv[1:])):
+        (profile := folder / f"{trace.name}.yaml").write_text(import_recording(trace).to_yaml())
+        cases[trace.name] = (realtime, str(profile))
+    sweeps((release, ROOT), cases)
+    for spec in ("hotel-wifi", "4g"):
+        (before_s, was), (now_s, found) = (tune(tree, realtime, spec) for tree in (release, ROOT))
+        print(
+            f"tune, {spec}: {before_s:.1f} s for {was}, and now {now_s:.1f} s for {found} ({before_s / now_s:.1f}x)"
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
