@@ -21,7 +21,8 @@ def _voice() -> Arrays:
 def _faults() -> Arrays:
     net = fault_fit.fit(fault_data.examples(Material(voices.TRAINING), seconds=14 * 3600), steps=12_000)
     _save("faults", net)  # The limits are measured with the checks themselves, which read the saved net.
-    return net | limits.limits(Material(voices.TUNING), seconds=4 * 3600)
+    chance.seed(1)
+    return net | limits.limits(Material(voices.TUNING), seconds=2 * 3600)
 
 
 def _save(net: str, arrays: Arrays) -> None:

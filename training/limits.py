@@ -14,12 +14,13 @@ from training.material import Material
 from training.sounds import unit
 
 RATE = 16000
-# How often an hour clean speech may pass the limit that warns, and the limit that fails.
+# How often an hour the tuning speech may pass the limit that warns, and the limit that fails. Most of what
+# passes is in a few recorded prompts that were cut together.
 AN_HOUR = {
-    "hole": (4, 0.5),
-    "gap": (2, 0.5),
-    "start": (4, 2),
-    "end": (4, 0.5),
+    "hole": (6, 1.5),
+    "gap": (2, 1),
+    "start": (12, 6),
+    "end": (5, 1),
     "splice": (2, 2),
     "splices": (2, 0.5),
 }

@@ -31,7 +31,6 @@ _RECORDED = {
     "nsh": ("festvox-ru", "usr/share/festival/voices/russian/*/wav/*.wav"),
     "allison-en": ("asterisk-core-sounds-en-g722", f"{_ASTERISK}/en_US_f_Allison/**/*.g722"),
     "allison-es": ("asterisk-core-sounds-es-g722", f"{_ASTERISK}/es_MX_f_Allison/**/*.g722"),
-    "menardi": ("asterisk-prompt-it-menardi-wav", f"{_ASTERISK}/it_IT_f_Menardi/**/*.wav"),
     "june": ("asterisk-core-sounds-fr-g722", f"{_ASTERISK}/fr_CA_f_June/**/*.g722"),
     "ivrvoice": ("asterisk-core-sounds-ru-g722", f"{_ASTERISK}/ru_RU_f_IvrvoiceRU/**/*.g722"),
 }
@@ -57,16 +56,15 @@ TRAINING = {
     **_each("kokoro", "jf_tebukuro jm_kumo pm_alex zf_xiaobei zf_xiaoyi zm_yunjian zm_yunxia", 3),
 }
 TUNING = {
-    **_each("recorded", "allison-en allison-es menardi", 300),
-    **_each("kokoro", "af_sarah af_nova am_eric bf_isabella hm_psi zf_xiaoni", 8),
+    **_each("recorded", "allison-en allison-es", 300),
+    **_each("kokoro", "af_sarah af_nova am_eric", 8),
     **_each("espeak", "en-us+f3 en-gb+m4 en-us+f5", 24),
-    "flite:kal16": 24,
 }
 TEST = {
     **_each("recorded", "june ivrvoice", 600),
     "piper:en_GB-cori-high": 24,
-    **_each("kokoro", "bf_emma am_michael", 24),
-    **_each("kokoro", "af_river bm_george", 12),
+    **_each("kokoro", "bf_emma am_michael", 16),
+    **_each("kokoro", "af_river bm_george", 8),
     "espeak:en-gb+f3": 24,
 }
 

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from player.chunks import Chunk, Played, Reply
 from player.codecs import Samples
 
 _BLOCK_SAMPLES = 1 << 16
-_LEAD_IN_MS = 500.0
-_TAIL_MS, _DRONE_TAIL_MS = 300.0, 6000.0
+_LEAD_IN_MS = 1000.0
+_DECAY_MS, _TAIL_MS, _DRONE_TAIL_MS = 300.0, 1000.0, 6000.0
 _IDLE_MS, _PROMPT_MS = 2000.0, 5000.0
 _LONGEST_SUPPRESSED_MS = 10_000.0
 _NO_PAUSE_MS = 150.0
@@ -110,6 +111,7 @@ def heard_replies(call: HeardCall) -> list[HeardReply]:
     heard: dict[Reply, list[Played]] = {}
     lead_in: list[Played] = []  # quiet audio with no reply: the next one's first, soft sound may lie in it
     latest: list[Played] = []
+    owner: Reply | None = None  # of `latest`, while audio with no reply still counts as its tail
     for played in call.played:
         # The caller hangs up on the last speech. Without the soft tail after it, the word would seem cut.
         tail = played.reply is not None and played.reply.last_heard_ms <= call.end_ms
@@ -120,10 +122,15 @@ def heard_replies(call: HeardCall) -> list[HeardReply]:
         if played.reply is not None:
             latest = heard.setdefault(played.reply, lead_in)
             latest.append(played)
-            lead_in = []
-        elif not lead_in and _is_tail(played, latest):
+            lead_in, owner = [], played.reply
+            continue
+        # A word dies away after its reply is over. A drone is no voice, so it outlasts its reply by seconds.
+        after_ms = played.start_ms - owner.last_heard_ms if owner and not owner.cancelled else inf
+        if after_ms < (_DRONE_TAIL_MS if played.chunk.sound else _TAIL_MS):
             latest.append(played)
         else:
+            owner = None
+        if after_ms >= _DECAY_MS:
             lead_in = [entry for entry in lead_in if entry.end_ms > played.end_ms - _LEAD_IN_MS] + [played]
     events = (event for record in call.received for event in record.events) if call.media.rtp else ()
     packets = sorted((event for event in events if isinstance(event, Audio) and event.payload), key=_offset)
@@ -171,13 +178,6 @@ def _runs_on(call: HeardCall, one: HeardReply, following: HeardReply) -> bool:
 def _is_prompt(reply: Reply, before: Reply) -> bool:
     is_short = reply.last_heard_ms - reply.first_heard_ms < _PROMPT_MS
     return is_short and reply.first_heard_ms - before.last_heard_ms >= _IDLE_MS
-
-
-def _is_tail(played: Played, latest: list[Played]) -> bool:
-    """A word dies away after its reply is over. A drone is no voice, so it outlasts its reply by seconds."""
-    reply = next((one.reply for one in reversed(latest) if one.reply), None)
-    tail_ms = _DRONE_TAIL_MS if played.chunk.sound else _TAIL_MS
-    return reply is not None and not reply.cancelled and played.start_ms < reply.last_heard_ms + tail_ms
 
 
 def _suppressed_ms(before: Chunk | None, chunk: Chunk) -> float:

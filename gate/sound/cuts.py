@@ -49,6 +49,7 @@ EDGE_MS = 20
 _LONGEST_GAP_MS = 5000
 _SHORT_HOLE_MS = 270  # the longest that the net hears as a whole
 _PAUSE_MS = 250
+_SCRAP_MS = 700  # The rest of a word whose start is lost may not be labelled as voice.
 _MOST_TOLD = 8
 _STUTTER = 4  # So many doubtful holes in a row leave no doubt.
 
@@ -72,7 +73,7 @@ def limits(name: Limit) -> tuple[float, float]:
 def holes(window: Window) -> Iterator[Cut]:
     """Yield the short silences that the net hears as a whole."""
     for at_ms, odds in window.cuts["hole"]:
-        if _ends_voice(window, at_ms):
+        if window.voice_ms(at_ms - 100, at_ms + _SHORT_HOLE_MS):
             rises = [rise for rise in window.cuts["rise"] if 8 < rise.at_ms - at_ms <= _SHORT_HOLE_MS]
             rise = next((rise for rise in rises if rise.odds > 0), rises[0] if rises else None)
             yield Cut(at_ms, rise.at_ms - at_ms if rise else EDGE_MS, odds)
@@ -86,8 +87,9 @@ def gaps(window: Window) -> Iterator[Cut]:
             for rise in window.cuts["rise"]
             if _PAUSE_MS - 50 < rise.at_ms - fall.at_ms <= _LONGEST_GAP_MS
             and window.voice_ms(fall.at_ms + 40, rise.at_ms - 40) < 60
+            and (_ends_voice(window, fall.at_ms) or window.voice_ms(rise.at_ms, rise.at_ms + 100))
         ]
-        if rises and _ends_voice(window, fall.at_ms):
+        if rises:
             rise = max(rises, key=lambda rise: rise.odds)
             yield Cut(fall.at_ms, rise.at_ms - fall.at_ms, fall.odds + rise.odds)
 
@@ -98,7 +100,7 @@ def starts(window: Window) -> Iterator[Cut]:
         is_first = window.first and not window.voice_ms(0, at_ms - 100)
         if (
             window.voice_ms(at_ms - _PAUSE_MS, at_ms - 40) < 60
-            and window.voice_ms(at_ms, at_ms + 100)
+            and window.voice_ms(at_ms, at_ms + _SCRAP_MS)
             and (window.clip.whole_start or not is_first)
         ):
             yield Cut(at_ms, EDGE_MS, odds)

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from gate.model.findings import Cause
 from gate.sound.arrays import FRAME_MS, Floats, decibels, runs
 from gate.sound.clip import Clip, Flaw
-from gate.sound.fault_net import HEADS, PAD_MS, Head, Peak, peaks, scores
+from gate.sound.fault_net import HEADS, Head, Peak, peaks, scores
 from gate.sound.pitch import Pitch, pitch_of
 from player.codecs import Samples
 
 OWN_S = 24
 MARGIN_S = 2
 _PAUSE_MS = 700
+_BESIDE_MS = 1000  # A scrap of a word on the far side of a hole is too short to be labelled as voice.
 # Spectra are of the telephone band, which every codec and rate keeps, so one set of limits serves them all.
 NARROW_RATE = 8000
 NARROW_HOP = NARROW_RATE * FRAME_MS // 1000
@@ -150,16 +151,14 @@ class Window:
     def cuts(self) -> dict[Head, list[Peak]]:
         """What the fault net hears in and just beside the voice."""
         found: dict[Head, list[Peak]] = {head: [] for head in HEADS}
-        margin = PAD_MS // FRAME_MS
+        margin = _BESIDE_MS // FRAME_MS
         for start, stop in runs(self.voice, 2 * margin):
-            frames = slice(max(0, start - margin), stop + margin)
+            frames = slice(max(0, start - margin), min(stop + margin, len(self.voice)))
+            # The net takes silence to lie around what it is given, and so it does only around the clip.
+            earliest = frames.start * FRAME_MS + (-100 if self.first and not frames.start else 100)
+            latest = frames.stop * FRAME_MS + (100 if self.last and frames.stop == len(self.voice) else -100)
             for head, at_ms, odds in peaks(scores(self.wave_of(frames), self.rate)):
                 at_ms += frames.start * FRAME_MS
-                # The net takes silence to lie around what it is given, and so it does only around the clip.
-                earliest = start * FRAME_MS - 100 if self.first or start > 5 else 100
-                latest = (
-                    stop * FRAME_MS + 100 if self.last or stop < len(self.voice) - 5 else self.length_ms - 100
-                )
                 if earliest < at_ms < latest and not self.at_a_break(at_ms):
                     found[head].append(Peak(min(max(at_ms, 0), self.length_ms), odds))
         return found
