@@ -4,6 +4,7 @@ The release's code is taken from git. Both replay the same two-minute call, whic
 they take turns, so that both meet the same load. Times are CPU time, and a sweep's is its best round.
 """
 
+import contextlib
 import json
 import os
 import random
@@ -11,11 +12,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
+import soundfile
+
 from gate.judge.players import smallest_fix
+from gate.judge.verdict import Judgement
+from gate.model.records import Ended, Received
+from gate.model.settings import MEDIA, Settings
+from gate.model.wire import Packet
+from gate.store.agent_audio import Ingest
+from gate.store.folder import RunWriter, open_run
+from gate.store.timeline import header_for
+from netem import load_profile
 from netem.importers import import_recording
-from tests.harness import lines, virtual_call
+from player.codecs import resample
+from player.opus import OpusEncoder
+from tests.harness import LINES, lines, virtual_call
 
 RELEASE = "6a01157"
 ROOT = Path(__file__).parent.parent
@@ -91,14 +105,38 @@ def tune(tree, run, spec):
     return usage.ru_utime + usage.ru_stime, found["player"] or found["obstacle"]
 
 
+def over_rtp(folder, spec):
+    """Return the source of a call whose greeting is two minutes of 20 ms packets."""
+    speech, encoder = resample(*soundfile.read(LINES / "03.flac", dtype="int16"), 48_000), OpusEncoder()
+    payloads = [p for at in range(0, len(speech) - 960, 960) for p in encoder.encode(speech[at : at + 960])]
+    profile = load_profile(spec)
+    settings = Settings(link=profile.to_dict(), transport="webrtc", media=MEDIA["webrtc"], player="jitter")
+    with contextlib.closing(RunWriter(folder, header_for(settings, ""), [])) as writer:
+        ingest, send, records = Ingest(writer, None), profile.datagrams("down", 0).send, []
+        for number in range(6000):
+            audio = ingest.packet(Packet(1, number, 960 * number, payloads[number % len(payloads)]))
+            times_ms = send(at_ms := 100.0 + 20 * number, 90)
+            records.append(Received(at_ms, min(times_ms, default=at_ms), 90, [audio], "", True, not times_ms))
+        for record in sorted(records, key=lambda record: record.at_ms):
+            writer.write(record)
+        writer.write(Ended(125_000.0))
+    return Judgement(open_run(writer.dir)).source
+
+
+def over_websocket(folder, spec):
+    scenario = {"agent": {"reference": {"pace": 1}}, "lines": lines(8)}
+    return virtual_call(folder, scenario, profiles=(spec,), player="immediate").source
+
+
 def fixes(folder):
-    """Time the search for `fix` on failing two-minute calls, one of which no buffer cures."""
-    for protocol, spec in (("realtime", "hotel-wifi"), ("twilio", "outage 8s at 5s hold")):
-        scenario = {"agent": {"protocol": protocol, "reference": {"pace": 1}}, "lines": lines(8)}
-        source = virtual_call(folder, scenario, profiles=(spec,), player="immediate").source
-        length_s, start_s = source.heard.end_ms / 1000, time.process_time()
+    """Time the search for `fix` on failing two-minute calls."""
+    specs = ("hotel-wifi", "outage 3s every 20s hold", "delay 100ms loss gemodel 1% 10%")
+    for place, spec in product((over_websocket, over_rtp), specs):
+        source = place(folder, spec)
+        assert any(gap.kind == "underrun" for gap in source.heard.gaps)
+        start_s = time.process_time()
         fix = smallest_fix(source)
-        print(f"fix, {spec}, a call of {length_s:.0f} s: {time.process_time() - start_s:.2f} s for {fix}")
+        print(f"fix {place.__name__}, {spec}: {time.process_time() - start_s:.2f} s for {fix}")
 
 
 def main(folder):
