@@ -11,6 +11,8 @@ from gate.importers.voices import Side
 
 # A reply takes this much of the quiet on each side, so that the sound checks hear how it starts and ends.
 _MARGIN_MS = 500
+# A steady sound soon counts as background. This much of one that follows the voice is heard as part of the reply.
+_DRONE_MS = 5000
 _LONGEST_MS = 20_000  # so that a chunk fits in memory
 
 
@@ -59,9 +61,8 @@ def _extents(replies: Sequence[FoundReply], sound: Sequence[Stretch], end_ms: fl
     starts_ms = [reply.voice.start_ms for reply in replies]
     for reply, next_ms in zip(replies, [*starts_ms[1:], None], strict=False):
         until_ms = reply.voice.end_ms
-        until_ms = max(
-            [until_ms, *(each.end_ms for each in touching(sound, until_ms, until_ms + _MARGIN_MS))]
-        )
+        for each in touching(sound, until_ms, until_ms + _MARGIN_MS):
+            until_ms = max(each.end_ms, each.start_ms + _DRONE_MS)
         limit_ms = (
             end_ms if next_ms is None else next_ms - min(_MARGIN_MS, (next_ms - reply.voice.end_ms) / 2)
         )

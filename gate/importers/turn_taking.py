@@ -10,6 +10,7 @@ from itertools import pairwise
 from statistics import median
 
 from gate.importers.stretches import Stretch, joined, overlap_ms, touching
+from player.completion import MURMUR_MS
 
 # A shorter break is part of the phrase, for either party.
 _BREAK_MS = 500
@@ -92,6 +93,7 @@ def find_lines(
 ) -> list[FoundLine]:
     """Group the caller's words into lines. `allowed_wait_ms` is the longest wait that the user's limits allow."""
     phrases, said = joined(agent_voice, _BREAK_MS), joined(words, _BREAK_MS)
+    phrases = [phrase for phrase in phrases if not _is_murmur(phrase, said)]
     floors = joined(phrases, _SENTENCE_PAUSE_MS)
     pieces = [_meant_as(each, phrases, floors, stop_ms) for each in said]
     if len(pieces) > 1 and _is_shared_goodbye(pieces[-1].voice, floors):
@@ -113,6 +115,13 @@ def find_lines(
     if lines and not phrases and not any(line.ignored for line in lines):
         lines[0].ignored = True
     return lines
+
+
+def _is_murmur(phrase: Stretch, said: Sequence[Stretch]) -> bool:
+    """Whether the agent only said "mm" in a pause of the caller's, who then went straight on."""
+    before = touching(said, phrase.start_ms - _SENTENCE_PAUSE_MS, phrase.start_ms)
+    after = touching(said, phrase.end_ms, phrase.end_ms + _EARLY_MS)
+    return phrase.length_ms <= MURMUR_MS and bool(before and after)
 
 
 def _meant_as(

@@ -106,6 +106,16 @@ def test_a_long_silence_after_what_may_be_a_filler_is_not_called_fine(check):
     )
 
 
+def test_a_murmur_in_the_callers_pause_is_no_answer(check):
+    murmur = agent_says(3)[:2800] * np.minimum(1, np.arange(2800)[::-1] / 800)
+    call = Call().caller(2, at_s=0.3).agent(murmur, after_s=0.4).caller(4, after_s=0.1).agent(5)
+    result = check(call.channels(), agent_channel=1)
+    assert (result.verdict, [turn.voice_to_voice_ms for turn in result.turns]) == (
+        "pass",
+        [pytest.approx(1000, abs=40)],
+    )
+
+
 def test_an_agent_with_no_voice_is_judged_by_its_sound(check):
     result = check(
         Call().caller(2, at_s=0.3).agent(tone(2) * np.hanning(2 * RATE) ** 0.2).channels(), agent_channel=1
