@@ -121,7 +121,8 @@ def _is_murmur(phrase: Stretch, said: Sequence[Stretch]) -> bool:
     """Whether the agent only said "mm" in a pause of the caller's, who then went straight on."""
     before = touching(said, phrase.start_ms - _SENTENCE_PAUSE_MS, phrase.start_ms)
     after = touching(said, phrase.end_ms, phrase.end_ms + _EARLY_MS)
-    return phrase.length_ms <= MURMUR_MS and bool(before and after)
+    in_pause = bool(before and after) and before[-1].end_ms <= phrase.start_ms
+    return in_pause and phrase.length_ms <= MURMUR_MS
 
 
 def _meant_as(
