@@ -8,7 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple, cast
 
+import numpy as np
+
 from gate.model.findings import Cause
+from gate.sound.arrays import decibels, percentile
 from gate.sound.check import Check, joined
 from gate.sound.clip import Flaw
 from gate.sound.nets import weights
@@ -50,6 +53,7 @@ _LONGEST_GAP_MS = 5000
 _SHORT_HOLE_MS = 270  # the longest that the net hears as a whole
 _PAUSE_MS = 250
 _SCRAP_MS = 700  # The rest of a word whose start is lost may not be labelled as voice.
+_AT_ONCE_ODDS = 5  # The net alone misses most cut starts, which a plain measure of the onset finds.
 _MOST_TOLD = 8
 _STUTTER = 4  # So many doubtful holes in a row leave no doubt.
 
@@ -86,7 +90,7 @@ def gaps(window: Window) -> Iterator[Cut]:
             rise
             for rise in window.cuts["rise"]
             if _PAUSE_MS - 50 < rise.at_ms - fall.at_ms <= _LONGEST_GAP_MS
-            and window.voice_ms(fall.at_ms + 40, rise.at_ms - 40) < 60
+            and window.voice_ms(fall.at_ms + 40, rise.at_ms - 40) <= 100
             and (_ends_voice(window, fall.at_ms) or window.voice_ms(rise.at_ms, rise.at_ms + 100))
         ]
         if rises:
@@ -103,7 +107,7 @@ def starts(window: Window) -> Iterator[Cut]:
             and window.voice_ms(at_ms, at_ms + _SCRAP_MS)
             and (window.clip.whole_start or not is_first)
         ):
-            yield Cut(at_ms, EDGE_MS, odds)
+            yield Cut(at_ms, EDGE_MS, odds + _AT_ONCE_ODDS * _starts_at_once(window, at_ms))
 
 
 def ends(window: Window) -> Iterator[Cut]:
@@ -128,6 +132,18 @@ def splices(window: Window) -> Iterator[Cut]:
 def evidence(odds: Iterable[float]) -> float:
     """Weigh a run of splices. The strongest counts for nothing, as any voice may click once."""
     return sum(sorted(odds, reverse=True)[1:4])
+
+
+def _starts_at_once(window: Window, at_ms: float) -> bool:
+    """A word can open with a bang too, but out of breath or room noise, and it goes on growing."""
+    first = max(0, round(at_ms) - 8)
+    ticks = np.pad(window.ticks, (8, 70))[first : first + 8 + 16 + 60]
+    before, brink, frames = (np.convolve(ticks, np.ones(size) / size, "valid") for size in (5, 3, 10))
+    steps_db = decibels(brink[8:24]) - decibels(before[1:17])
+    edge = int(np.flatnonzero(steps_db > steps_db.max() - 3)[0])
+    fade_db = decibels(frames[edge + 8 : edge + 48].max()) - decibels(frames[edge + 8 : edge + 11].max())
+    level_db = decibels(frames[edge + 8 : edge + 11].max()) - percentile(window.levels[window.voice], 90)
+    return bool(level_db > -16 and steps_db[edge] > 55 and fade_db < 6)
 
 
 def _ends_voice(window: Window, at_ms: float) -> bool:
