@@ -17,6 +17,7 @@ class _Keywords(Struct, kw_only=True, gc=False, omit_defaults=True):
     codec: str = "opus"  # RTP only: what `payload` is in
     sound: bool = False  # it holds sound that is neither voice nor steady background, such as hold music
     stand_in: bool = False  # its `speech` is such sound, which counts because no voice has been heard
+    faint: bool = False  # it stands in because its voice may be somebody's in the background
     unclear: bool = False  # its voice is too near the background's level for its edges to be trusted
 
 

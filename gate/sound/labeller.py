@@ -15,6 +15,7 @@ _FAINTEST_VOICE_DB = -70
 _MURMUR_DB, _MURMUR_RANGE_DB = -26, 22
 _CLEAR_DB = 14  # from the top of the background to the voice's loud frames
 _SOFTER_DB = 7
+_FAINT_DB, _NOISY_DB = -28, -75
 # How long a frame waits for the net: always, and at most while the net half believes in a voice.
 _WAIT_FRAMES, _LONGEST_WAIT_FRAMES = 32, 72
 _PAUSE_FRAMES = 25  # After this long, the voice must prove itself afresh.
@@ -31,6 +32,8 @@ class Span:
     label: Label
     clear: bool = True
     """Whether a voice stands far enough above its background for its edges to be trusted."""
+    faint: bool = False
+    """Whether a voice is so faint, on a line with other sound, that it may be somebody's in the background."""
 
 
 class Labeller:
@@ -77,7 +80,7 @@ class Labeller:
         if self.settled - self._last_voice < _PAUSE_FRAMES and max(self._recent[-3:]) > _LIKELY:
             for index, level_db in enumerate(levels_db):
                 if level_db > self._edge_db():
-                    self._mark(self.settled + index, "voice", self._is_clear())
+                    self._mark(self.settled + index, "voice", self._is_clear(), self._is_faint())
         elif self._spans and self._spans[-1].end_ms == self.settled * FRAME_MS:
             self._spans[-1] = replace(self._spans[-1], end_ms=(self.settled + len(levels_db)) * FRAME_MS)
 
@@ -124,6 +127,10 @@ class Labeller:
         if is_soft and latest_db - self._background.top_db < _BELOW_LOUD_DB:
             return False
         return loud_db - self._background.top_db >= _CLEAR_DB
+
+    def _is_faint(self) -> bool:
+        loud_db = max(self._latest.quantile(0.95), *self._levels, SILENT_DB)
+        return loud_db < _FAINT_DB and self._background.top_db > _NOISY_DB
 
     def _goes_on(self) -> bool:
         is_talking = self.settled + len(self._levels) - self._last_voice <= _PAUSE_FRAMES + BLOCK_FRAMES
@@ -199,12 +206,12 @@ class Labeller:
         self._settle_voice()
 
     def _settle_voice(self) -> None:
-        edge_db, is_clear = self._edge_db(), self._is_clear()
+        edge_db, is_clear, is_faint = self._edge_db(), self._is_clear(), self._is_faint()
         if max(self._levels, default=SILENT_DB) > self._foreground_db():
             self._last_strong = self.settled + len(self._levels)
         for level_db in self._levels:
             if level_db > edge_db:
-                self._mark(self.settled, "voice", is_clear)
+                self._mark(self.settled, "voice", is_clear, is_faint)
                 self._voice.add(level_db)
                 self._latest.add(level_db)
                 self._last_voice, self._voice_frames = self.settled, self._voice_frames + 1
@@ -223,19 +230,25 @@ class Labeller:
                 self._lowest_db, self._voice_frames = None, 0
                 self._background.add(level_db, chance)
                 is_quiet = self._ambience.covers(self.settled, level_db) or level_db < faintest_db
+                # People who talk in the background are not asking the caller to wait.
+                is_quiet |= max(chance, self._background.likeness) > _MAYBE and level_db < faintest_db + 25
                 if not is_quiet if self._level_dbfs is None else level_db > self._level_dbfs:
                     self._mark(self.settled, "sound", True)
             self.settled += 1
         del self._levels[:count], self._chances[:count]
 
-    def _mark(self, frame: int, label: Label, is_clear: bool) -> None:
-        extend(self._spans, Span(frame * FRAME_MS, (frame + 1) * FRAME_MS, label, is_clear))
+    def _mark(self, frame: int, label: Label, is_clear: bool, is_faint: bool = False) -> None:
+        extend(self._spans, Span(frame * FRAME_MS, (frame + 1) * FRAME_MS, label, is_clear, is_faint))
 
 
 def extend(spans: list[Span], span: Span) -> None:
     """Add a span to a list, joining it to the last if they touch and are alike."""
     last = spans[-1] if spans else None
-    if last and (last.end_ms, last.label, last.clear) == (span.start_ms, span.label, span.clear):
-        spans[-1] = Span(last.start_ms, span.end_ms, span.label, span.clear)
+    if last and last.end_ms == span.start_ms and _sort(last) == _sort(span):
+        spans[-1] = Span(last.start_ms, span.end_ms, *_sort(span))
     else:
         spans.append(span)
+
+
+def _sort(span: Span) -> tuple[Label, bool, bool]:
+    return span.label, span.clear, span.faint

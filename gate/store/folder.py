@@ -24,7 +24,7 @@ from gate.model.settings import DAY_MS, Settings
 from gate.model.wire import MAX_RATE, MIN_RATE
 from gate.model.wording import span
 from gate.store import timeline
-from gate.store.labels import withdraw_stand_ins
+from gate.store.labels import settle_stand_ins
 from gate.store.split_secrets import SplitSecrets
 from netem import Profile, ProfileError
 from player.codecs import Samples, encode
@@ -311,8 +311,8 @@ def open_run(path: Path | str) -> Run:
             raise InputError(f"{folder / TIMELINE}: an audio event is damaged: {chunk}"[:400])
     _require_audio(run, AGENT_AUDIO, chunks)
     _require_audio(run, TAP, tapped)
-    withdraw_stand_ins(chunks)
-    withdraw_stand_ins(tapped)
+    settle_stand_ins(chunks)
+    settle_stand_ins(tapped)
     return run
 
 

@@ -23,7 +23,7 @@ _PROOF_MS = 500.0
 # The end of a sound, or the cut in a word, may fall just after its label.
 _TAIL_MS = 30.0
 # Sound that has gone on from the start of the call for this long, with no lull, is its background.
-_BACKDROP_MS, _LULL_MS = 15_000.0, 500.0
+_BACKDROP_MS = 15_000.0
 _SYLLABLE_MS = 400.0
 _SAME_SPEECH_MS = 1000.0
 
@@ -43,7 +43,7 @@ class Labeller:
         self._proof = _VoiceProof()
         self._rate = rate
         self._added = 0
-        self._heard_until_ms = 0.0  # how long the line has sounded from its start, with no lull
+        self._backdrop, self._faint_talk = _FromTheStart(lull_ms=500.0), _FromTheStart(lull_ms=3000.0)
         self._last_span: Span | None = None
         self._added_ms: float | None = None  # when `work` first saw the latest chunk
 
@@ -117,10 +117,10 @@ class Labeller:
             near.append(span)
         inside = [span for span in near if span.end_ms > start_ms + 1e-3]
         voice = [span for span in inside if span.label == "voice"]
-        self._heard_until_ms = (
-            end_ms if inside and start_ms < self._heard_until_ms + _LULL_MS else self._heard_until_ms
-        )
-        is_backdrop = start_ms >= _BACKDROP_MS and start_ms < self._heard_until_ms + _LULL_MS
+        is_backdrop = self._backdrop.covers(start_ms, end_ms, bool(inside))
+        is_faint = bool(voice) and not self._proof.holds and all(span.faint for span in voice)
+        if self._faint_talk.covers(start_ms, end_ms, is_faint) and is_faint:
+            voice = inside = []
         chunk.sound = len(voice) < len(inside) and not is_backdrop
         if chunk.offset in self._never_voice:
             self._never_voice.remove(chunk.offset)
@@ -131,6 +131,7 @@ class Labeller:
             chunk.speech = _joined(voice, start_ms, chunk.duration_ms)
             chunk.stops_dead &= any(span.label == "voice" for span in near)
             chunk.unclear = not all(span.clear for span in voice)
+            chunk.stand_in = chunk.faint = is_faint and bool(voice)
         self._proof.add(chunk)
 
 
@@ -142,6 +143,19 @@ def _joined(spans: list[Span], start_ms: float, duration_ms: float) -> Spans:
             from_ms = joined.pop()[0]
         joined.append((from_ms, min(duration_ms, round(span.end_ms - start_ms, 3))))
     return tuple(joined)
+
+
+class _FromTheStart:
+    """Follows a sound that has been on the line since the call began."""
+
+    def __init__(self, lull_ms: float) -> None:
+        self._lull_ms = self._until_ms = lull_ms
+
+    def covers(self, start_ms: float, end_ms: float, is_heard: bool) -> bool:
+        """Take the next chunk, and return whether the sound has by now proved to be background."""
+        if is_heard and start_ms < self._until_ms:
+            self._until_ms = end_ms + self._lull_ms
+        return _BACKDROP_MS <= start_ms < self._until_ms
 
 
 class _VoiceProof:
@@ -159,14 +173,19 @@ class _VoiceProof:
             self.holds = self._voice_ms >= _PROOF_MS
 
 
-def withdraw_stand_ins(chunks: Iterable[Chunk]) -> None:
-    """If the agent turned out to have a voice, make the sound that came before it count as speech no longer."""
+def settle_stand_ins(chunks: Iterable[Chunk]) -> None:
+    """Decide, now that the call is over, what stood in for a voice before the agent's own was heard.
+
+    If that was heard, the stand-ins were no speech. If it was not, a faint voice was the agent's own.
+    """
     proof, stand_ins = _VoiceProof(), []
     for chunk in chunks:
         proof.add(chunk)
         if chunk.stand_in:
             stand_ins.append(chunk)
         elif proof.holds:
-            for earlier in stand_ins:
-                earlier.speech, earlier.stops_dead, earlier.stand_in = (), False, False
-            return
+            break
+    for chunk in stand_ins:
+        if proof.holds:
+            chunk.speech, chunk.stops_dead, chunk.unclear = (), False, False
+        chunk.stand_in = not (proof.holds or chunk.faint)

@@ -228,7 +228,9 @@ def test_importing_the_package_loads_nothing_heavy():
 def test_send_all_is_send(spec):
     profile, messages = load_profile(spec), [(n * 40.0, 2700) for n in range(400)]
     plain, mixed = profile.stream("down", 5), profile.stream("down", 5)
-    found = mixed.send_all(*zip(*messages[:100], strict=True)) + [mixed.send(*message) for message in messages[100:]]
+    found = mixed.send_all(*zip(*messages[:100], strict=True)) + [
+        mixed.send(*message) for message in messages[100:]
+    ]
     assert found == [plain.send(*message) for message in messages]
 
 

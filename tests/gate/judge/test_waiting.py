@@ -143,3 +143,15 @@ def test_a_long_wait_is_explained(tmp_path, capsys, monkeypatch):
     scenario = {"agent": {"reference": {"greeting": False, "fault": "slow"}}, "lines": [line(1)]}
     virtual_call(tmp_path, scenario, prepare=lambda plan: progress.dialling(plan) or plan)
     assert "waiting for the agent to answer" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("greeting", ["none", "optional"])
+def test_faint_talk_before_the_agents_first_word_is_background(tmp_path, greeting):
+    talk = np.tile(VOICE[::-1] // 16, 20) + np.random.default_rng(0).normal(0, 15, 20 * len(VOICE))
+    answer_at = (5 if greeting == "none" else 26) * RATE
+    talk[:RATE] = np.random.default_rng(1).normal(0, 15, RATE)
+    talk[answer_at:][: len(VOICE)] += VOICE
+    result = call_playing(tmp_path, talk.astype(np.int16), lines=[line(1)], greeting=greeting).result
+    assert (result.verdict, result.counters.overlapping_chunks) == ("pass", 0), result
+    line_end_ms = result.turns[0].at_ms + 2950
+    assert result.turns[0].voice_to_voice_ms == pytest.approx(answer_at / 16 + 140 - line_end_ms, abs=200)
