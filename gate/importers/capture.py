@@ -13,6 +13,7 @@ from gate.importers.capture_calls import CapturedCall, find_calls
 from gate.importers.capture_sound import as_heard, as_sent, guess_agent
 from gate.importers.conversation import Conversation, find_conversation
 from gate.importers.options import CheckOptions
+from gate.importers.stretches import joined
 from gate.importers.turn_taking import open_edges_ms
 from gate.model.errors import InputError
 from gate.model.records import Ended, Note, Received, Recorded
@@ -24,6 +25,7 @@ from gate.store.folder import RunWriter
 from gate.store.timeline import header_for
 from netem import ProfileError, load_profile
 from netem.importers.capture import is_capture
+from player.chunks import BREAK_MS
 
 _COPY_SAMPLES = 1 << 16
 
@@ -114,17 +116,21 @@ class _Run:
             heard = as_heard(received, ingest.rate or 8000, call.duration_ms)
             talk = find_conversation(heard, sent[1 - side], self.options.limits)
             signals = [*_signals(call, side)]
+            edges_ms = open_edges_ms(talk.replies)
             if call.sent_by[1 - side]:
                 unchecked += [(each.what, each.why) for each in talk.unchecked()]
             else:
                 unchecked.append(("turns", "the capture holds only one direction of the audio"))
+                unchecked.append(
+                    ("clipped_end", "a word that is cut off may have been interrupted by the caller")
+                )
+                edges_ms += [phrase.end_ms for phrase in joined(talk.agent.voice, BREAK_MS)]
             with self._writer(self.out, talk) as writer:
                 for offset in range(0, draft.audio.length if draft.audio else 0, _COPY_SAMPLES):
                     writer.add_audio(draft.read_audio(offset, _COPY_SAMPLES), heard.rate)
                 doubt = _doubt(call, side, talk, told=self.options.agent_channel is not None)
-                edges_ms = [open_edges_ms(talk.replies)]
                 writer.write(
-                    Recorded(0.0, [side], edges_ms, echo=talk.echo, unchecked=unchecked, doubt=doubt)
+                    Recorded(0.0, [side], [edges_ms], echo=talk.echo, unchecked=unchecked, doubt=doubt)
                 )
                 writer.write(
                     Note(0.0, f"the agent is {call.address(side)}, and the caller {call.address(1 - side)}")
