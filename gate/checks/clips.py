@@ -137,7 +137,7 @@ def heard_replies(call: HeardCall) -> list[HeardReply]:
     return [
         HeardReply(reply, played, call.audio, packets)
         for reply, played in heard.items()
-        if reply.first_heard_ms < call.end_ms
+        if reply.first_heard_ms < call.end_ms or not call.media.has_caller  # A recording is judged whole.
     ]
 
 

@@ -64,17 +64,17 @@ def _gives_way(heard: HeardReply, at_ms: float, turn: Turn) -> bool:
 
 def _unchecked(heard: list[HeardReply], clips: list[Clip], flaws: list[Flaw]) -> Iterator[Unchecked]:
     garbled = {flaw.clip for flaw in flaws if flaw.kind == "garbled"}
-    replies = [(one.reply, clips[index]) for index, one in enumerate(heard) if index not in garbled]
+    replies = [(one, clips[index]) for index, one in enumerate(heard) if index not in garbled]
     if voiceless := [
-        reply.first_heard_ms
-        for reply, clip in replies
-        if not clip.voice and reply.last_heard_ms - reply.first_heard_ms >= _SHORTEST_REPLY_MS
+        one.reply.first_heard_ms
+        for one, clip in replies
+        if not clip.voice and one.reply.last_heard_ms - one.reply.first_heard_ms >= _SHORTEST_REPLY_MS
     ]:
         why = (
             f"no voice was heard in {_some(voiceless)}, so holes, cuts, speed and level were not judged there"
         )
         yield Unchecked("sound", why)
-    if drowned := [reply.first_heard_ms for reply, clip in replies if clip.voice and not clip.clear]:
+    if drowned := [one.heard_ms(clip.voice[0][0]) for one, clip in replies if clip.voice and not clip.clear]:
         why = f"the background is too loud in {_some(drowned)} to be sure of holes and cuts"
         yield Unchecked("dropout", why)
 
