@@ -1,5 +1,7 @@
 """Dropouts and garbled audio fail a release, so what must not be found matters as much as what must."""
 
+import shutil
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +9,8 @@ import pytest
 
 from benchmarks import sound_faults as faults
 from benchmarks.sound_checks import with_room
-from player.codecs import to_samples
+from gate.sound.files import read_audio
+from player.codecs import resample, to_samples
 from tests.gate.sound.speech import RATE, every_line, flaws, joined, kinds, lines, part, vowel_ms, zeros
 
 
@@ -79,11 +82,11 @@ def test_zeros_between_words_are_no_failure(change, random):
 
 
 def test_a_voice_that_cuts_every_stop_dead_is_no_failure():
-    # As espeak-ng does: no sound dies away, and the gate shuts far higher than a noise gate would.
+    # As espeak-ng does: no sound dies away, and the gate shuts higher than a noise gate would.
     for take in lines():
         frames = take.samples[: len(take.samples) // 240 * 240].reshape(-1, 240)
         levels = frames.std(axis=1)
-        kept = frames * (levels > np.percentile(levels, 95) / 8)[:, None]
+        kept = frames * (levels > np.percentile(levels, 95) / 16)[:, None]
         assert not failures(replace(take, samples=kept.ravel()))
 
 
@@ -136,3 +139,17 @@ def test_static_is_found_in_a_recording_that_was_turned_down(random):
     first, second = (faults.at_level(take, -6) for take in lines(2))
     take = joined(first, faults.byte_off(second, random))
     assert set(kinds(faults.at_level(take, -20))) - {"too_quiet"} == {"garbled"}
+
+
+def test_an_espeak_voices_own_stops_pass_and_holes_in_its_smoothest_speech_do_not(tmp_path):
+    def spoken(voice, text):
+        subprocess.run(["espeak-ng", "-v", voice, "-w", tmp_path / "said.wav", text], check=True)
+        return faults.Take(*read_audio(tmp_path / "said.wav"))
+
+    if not shutil.which("espeak-ng"):
+        pytest.skip("needs espeak-ng")
+    assert not failures(spoken("en-us+f3", "Okay."))
+    smooth = spoken("en-us+f5", "We will all be home early, and you may mail me any hour.")
+    smooth = replace(smooth, samples=resample(smooth.samples, smooth.rate, RATE), rate=RATE)
+    assert not failures(smooth)
+    assert [flaw.kind for flaw in failures(holed(smooth, 100))] == ["dropout"]

@@ -37,8 +37,11 @@ def test_chunks_resampled_alone_click(seams_known, cause, random):
 
 
 def test_a_step_in_level_and_another_voice_only_warn():
-    woman, man, woman_again = lines(3)
-    for kind, second in ("level_jump", faults.at_level(woman_again, -12)), ("voice_change", man):
+    woman, man, woman_again, man_again = lines(4)
+    for kind, second in (
+        ("level_jump", faults.at_level(woman_again, -12)),
+        ("voice_change", joined(man, man_again)),
+    ):
         clips = [faults.at_level(woman, 1).clip(turn=1), second.clip(turn=2)]
         assert [(flaw.kind, flaw.severity) for flaw in examine(clips)] == [(kind, "warn")]
 
