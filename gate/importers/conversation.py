@@ -9,7 +9,7 @@ import numpy as np
 from gate.importers.channel import measure
 from gate.importers.stretches import Stretch, joined, touching
 from gate.importers.turn_taking import FoundLine, FoundReply, find_lines, find_replies
-from gate.importers.voices import Side, callers_words, with_stand_in, without_echo
+from gate.importers.voices import Side, callers_words, with_stand_in, without_echo, without_faint_talk
 from gate.model.findings import Unchecked
 from gate.model.records import LineStarted, TurnEnded
 from gate.model.settings import DEAD_AIR_MS, Echo, Limits, Line, Settings
@@ -23,6 +23,8 @@ from player.codecs import Samples
 _LEAD_MS, _TAIL_MS = 60, 150
 # After this long with no answer, a reader should be told that we took the line to need none.
 _DOUBTFUL_WAIT_MS = 3000
+# A backchannel of this length could as well be "Wait, stop".
+_DOUBTFUL_BACKCHANNEL_MS = 800
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,12 @@ class Conversation:
                     f"line {number}, at {clock(found.voice.start_ms)}, had no answer in {span(wait_ms)}. It may "
                     "have needed none, like a goodbye or an 'okay', and only its words can tell",
                 )
+            if found.backchannel and found.voice.length_ms >= _DOUBTFUL_BACKCHANNEL_MS:
+                yield Unchecked(
+                    "slow_stop",
+                    f"the agent talked on through line {number}, at {clock(found.voice.start_ms)}. It was taken for "
+                    "a backchannel such as 'yeah, okay', and only its words can tell if it was an interruption",
+                )
             answer = [self.replies[index].voice for index in self.answers[number]]
             if answer and sum(voice.length_ms for voice in answer) <= FILLER_MS:
                 since_ms = answer[-1].end_ms
@@ -165,7 +173,7 @@ class Conversation:
 def find_conversation(agent: Clip, caller: Clip, limits: Limits) -> Conversation:
     """Find the caller's lines and the agent's replies. `agent` is the agent's side as it was heard."""
     agent_channel, caller_channel = measure(agent), measure(caller)
-    agent_side = with_stand_in(without_echo(agent_channel, [caller_channel]))
+    agent_side = with_stand_in(without_faint_talk(without_echo(agent_channel, [caller_channel])))
     caller_side = without_echo(caller_channel, [agent_channel])
     words, noises = callers_words(caller_channel, caller_side, agent_side)
     end_ms = max(agent_channel.duration_ms, caller_channel.duration_ms)

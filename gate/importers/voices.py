@@ -23,6 +23,7 @@ _FAINT_DB = 18
 _TAIL_MS, _OVER_BACKGROUND_DB = 300, 2
 _ECHO_LASTS_MS = 600
 _LINE_MS = 3000
+_OWN_VOICE_MS = 500
 _STAND_IN_MS = 300  # A shorter sound is a knock on the line.
 
 
@@ -56,6 +57,16 @@ def without_echo(channel: Channel, others: Sequence[Channel]) -> Side:
             level_db, delay_ms = median(p.level_db for p in paths), median(p.delay_ms for p in paths)
             echo = Echo(round(level_db), delay_ms)
     return Side(list(_within(channel.spans, own)) if echo else channel.spans, echo)
+
+
+def without_faint_talk(agent: Side) -> Side:
+    """Drop the talk in an agent's background that passed for its voice before that was first heard."""
+    own = [span for span in agent.spans if not span.faint]
+    return (
+        replace(agent, spans=own)
+        if sum(each.length_ms for each in Side(own, None).voice) >= _OWN_VOICE_MS
+        else agent
+    )
 
 
 def with_stand_in(agent: Side) -> Side:

@@ -15,10 +15,11 @@ RATE = 8000
 
 @cache
 def speech(path):
-    """From its first voice to its last, with a soft edge."""
+    """From its first voice to its last, with soft edges."""
     samples = resample(*read_audio(path), RATE)
     start_ms, end_ms = voiced_span(samples, RATE)
-    return samples[round(start_ms * 8) : round(end_ms * 8) + 400].astype(float)
+    wave = samples[round(start_ms * 8) : round(end_ms * 8) + 400]
+    return wave * np.minimum(1, np.arange(len(wave)) / 160) ** 2
 
 
 def agent_says(number):

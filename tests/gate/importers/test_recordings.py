@@ -116,6 +116,14 @@ def test_a_murmur_in_the_callers_pause_is_no_answer(check):
     )
 
 
+def test_a_long_backchannel_may_have_been_an_interruption(check):
+    call = Call().caller(2, at_s=0.3).agent(8)
+    result = check(
+        call.caller(caller_says("interrupt")[:8000], at_s=call.starts_s[-1] + 1).channels(), agent_channel=1
+    )
+    assert (result.verdict, [each.what for each in result.unchecked]) == ("pass", ["slow_stop"])
+
+
 def test_an_agent_with_no_voice_is_judged_by_its_sound(check):
     result = check(
         Call().caller(2, at_s=0.3).agent(tone(2) * np.hanning(2 * RATE) ** 0.2).channels(), agent_channel=1
