@@ -117,12 +117,15 @@ def _edited(wave: np.ndarray) -> np.ndarray:
     if edit == 2:
         first, last = np.flatnonzero(levels > -uniform(25, 40))[[0, -1]]
         return wave[first * _MS : (last + 10) * _MS]
-    if edit == 3:
-        quiet = np.flatnonzero(np.diff(levels < -uniform(28, 40), prepend=False, append=False)).reshape(-1, 2)
-        pieces = np.split(wave, (quiet[quiet[:, 1] - quiet[:, 0] > 60] + 5).ravel() * _MS)
-        pieces[1::2] = [np.zeros(int(log_uniform(20, 500)) * _MS, np.float32) for _ in pieces[1::2]]
-        return np.concatenate(pieces)
-    return wave
+    return with_pauses(wave, uniform(28, 40)) if edit == 3 else wave
+
+
+def with_pauses(wave: np.ndarray, under_db: float) -> np.ndarray:
+    """Turn every pause that falls this far under the loud frames into zeros, as when clips are joined."""
+    quiet = np.flatnonzero(np.diff(_levels(wave) < -under_db, prepend=False, append=False)).reshape(-1, 2)
+    pieces = np.split(wave, (quiet[quiet[:, 1] - quiet[:, 0] > 60] + 5).ravel() * _MS)
+    pieces[1::2] = [np.zeros(int(log_uniform(20, 500)) * _MS, np.float32) for _ in pieces[1::2]]
+    return np.concatenate(pieces)
 
 
 def _levels(wave: np.ndarray) -> np.ndarray:

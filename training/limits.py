@@ -8,8 +8,9 @@ import soxr
 from gate.sound import Clip, cuts, labelled
 from gate.sound.window import windows
 from player.codecs import to_samples
-from training.chance import below, chance, pick, uniform
+from training.chance import below, chance, pick, seed, uniform
 from training.codecs import through_g711, through_opus
+from training.fault_data import with_pauses
 from training.material import Material
 from training.sounds import unit
 
@@ -18,7 +19,6 @@ RATE = 16000
 # passes is in a few recorded prompts that were cut together.
 AN_HOUR = {
     "hole": (6, 1.5),
-    "gap": (2, 1),
     "start": (12, 6),
     "end": (5, 1),
     "splice": (2, 2),
@@ -36,17 +36,25 @@ _FINDERS = {
 def limits(material: Material, seconds: float) -> dict[str, np.ndarray]:
     """Return the arrays that `cuts.limits` reads."""
     odds = clean_odds(material, seconds)
-    return {
+    found = {
         f"{name}_limits": np.array([[*odds[name], *[0] * 99][int(rate * seconds / 3600)] for rate in rates])
         for name, rates in AN_HOUR.items()
     }
+    return found | {"gap_limits": gap_limits(material)}
 
 
-def clean_odds(material: Material, seconds: float) -> dict[str, list[float]]:
+def gap_limits(material: Material) -> np.ndarray:
+    """Return the odds that pauses with hard edges pass 9 times and 3 times an hour. Plain pauses stay lower."""
+    seed(2)
+    odds = clean_odds(material, 1200, has_zeros=True)["gap"]
+    return np.array([odds[3], odds[1]])
+
+
+def clean_odds(material: Material, seconds: float, *, has_zeros: bool = False) -> dict[str, list[float]]:
     """Return the odds of every cut that the saved net suspects in so much clean speech, highest first."""
     found, heard_s = defaultdict(list), 0.0
     while heard_s < seconds:
-        wave, rate = _as_heard(material)
+        wave, rate = _as_heard(material, has_zeros)
         heard_s += len(wave) / rate
         for window in windows(labelled(Clip(rate, [to_samples(wave * 32768)].__iter__))):
             if window.clip.clear:
@@ -56,11 +64,13 @@ def clean_odds(material: Material, seconds: float) -> dict[str, list[float]]:
     return {name: sorted(odds, reverse=True) for name, odds in found.items()}
 
 
-def _as_heard(material: Material) -> tuple[np.ndarray, int]:
+def _as_heard(material: Material, has_zeros: bool) -> tuple[np.ndarray, int]:
     """A whole line at a slightly different speed, perhaps over a background, through a codec."""
     line = material.line(material.voice(), 20)
     wave = unit(soxr.resample(line.wave, line.rate * uniform(0.93, 1.07), RATE))
-    if chance(0.35):
+    if has_zeros:
+        wave = with_pauses(wave, 30)
+    elif chance(0.35):
         wave = np.pad(wave, (RATE // 2 + below(128), RATE // 4))
         background = soxr.resample(material.background(len(wave)), 8000, RATE, "LQ")[: len(wave)]
         wave += background * 10 ** (-uniform(18, 35) / 20)
