@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from hypothesis import settings
+
+# As in the command: the nets' matrices are small, and idle threads would spin on the other tests' core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gate import events as ev
-from gate.model.findings import Cause, Fault
+from gate.model.findings import Cause, Fault, Found
 from gate.model.heard import HeardCall
 from gate.model.turns import Turn
 from player.chunks import Reply, ends_in_speech
@@ -96,3 +96,23 @@ def _close(call: HeardCall, at_ms: float, close: ev.Closed) -> Iterator[Fault]:
     # With no audio-done to go by, only the sound checks can tell a cut word from one that was trimmed closely.
     elif is_owed and in_speech and not call.page_hung_up:
         yield CLOSED.at(at_ms, 0.0, turn.number, reply, how=close.describe())
+
+
+def closed_on_cut_word(call: HeardCall, in_sound: list[Found]) -> Iterator[Found]:
+    """Pass on what the sound checks found. A cut word with the close straight after it is `incomplete`."""
+    reply = next(reversed(call.turns[-1].answers), None)
+    if (
+        not (call.closed and call.close and reply and reply.open)
+        or "done" in call.signals
+        or call.page_hung_up
+    ):
+        yield from in_sound
+        return
+    last_word_ms = reply.last_heard_ms - UNHEARD_MS
+    is_at_once = call.close.orderly and call.closed.at_ms - reply.last_speech_ms < YIELD_MS
+    for one in in_sound:
+        is_cut = isinstance(one, Fault) and one.kind == "clipped_end" and one.at_ms > last_word_ms
+        if is_cut and is_at_once:
+            yield CLOSED.at(call.closed.at_ms, 0.0, call.turns[-1].number, reply, how=call.close.describe())
+        else:
+            yield one

@@ -4,6 +4,7 @@ from functools import cached_property
 
 from gate.checks import check_timing, timing_faults
 from gate.checks import page as page_checks
+from gate.checks.endings import closed_on_cut_word
 from gate.checks.samples import check_sound
 from gate.checks.voice import drowned_out
 from gate.evidence.direct import DirectCall
@@ -128,7 +129,9 @@ class Judgement:
         found = list(recorded.judge_sound(call, call.recorded)) if call.recorded else check_sound(call)
         if call.page:
             return self._hearing.with_words(page_blame.blame_sound(call, call.page, found, self._prompt))
-        return self._hearing.with_words(list(packets.without_joints(call, found)))
+        return self._hearing.with_words(
+            list(packets.without_joints(call, [*closed_on_cut_word(call, found)]))
+        )
 
     @cached_property
     def _hearing(self) -> Hearing:

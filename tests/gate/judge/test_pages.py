@@ -40,12 +40,17 @@ def with_gap(length_ms, fill=0):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "rate", "gain"), [("pcm", 24_000, 1), ("pcm", 44_100, 0.1), ("sound", 48_000, 1)]
+    ("protocol", "rate", "gain"), [("pcm", 24_000, 1), ("pcm", 44_100, 0.4), ("sound", 48_000, 1)]
 )
-def test_a_faithful_page_passes_at_any_rate_and_volume(call, protocol, rate, gain):
+def test_a_faithful_page_passes_at_any_rate_and_usual_volume(call, protocol, rate, gain):
     page = Page(edit=lambda samples, _: (samples * gain).astype(np.int16))
     result = call(paced(SPEECH), page, protocol=protocol, rate=rate, completion=None)
     assert (result.verdict, result.findings, result.notes) == ("pass", [], [])
+
+
+def test_a_page_that_plays_too_quietly_is_the_clients_fault(call):
+    page = Page(edit=lambda samples, _: samples // 20)
+    assert failures(call(paced(SPEECH), page, protocol="pcm")) == [("too_quiet", "client")]
 
 
 @pytest.mark.parametrize(

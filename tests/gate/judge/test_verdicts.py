@@ -9,7 +9,6 @@ import soundfile
 from gate.report.files import write_recording
 from pipeline import open_line
 from tests.harness import EXAMPLE_LINES, LINES, kinds, line, lines, virtual_call
-from tests.trust_cases import GROUPS
 
 PROTOCOLS = ["realtime", "twilio", "pcm"]
 INTERRUPT = {"audio": str(EXAMPLE_LINES / "interrupt.flac"), "interrupt": "1s"}
@@ -61,19 +60,6 @@ def test_four_holes_are_four_underruns_and_the_recording_has_them_there(call):
         assert any(np.allclose(np.array(hole) * 1000 / rate, expected, atol=5) for hole in holes)
     spoken = np.flatnonzero(np.abs(heard[:, 1]) > 500) * 1000 / rate
     assert spoken[0] == pytest.approx(judgement.call.turns[1].voiced_from_ms, abs=30)
-
-
-CASES = {name: case for group in GROUPS.values() for name, case in group.items()}
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_each_habit_passes_and_each_planted_fault_is_found(call, name):
-    """Where it can, over Twilio, which has only sound to go by. `benchmarks.trust` tries every protocol."""
-    case = CASES[name]
-    protocol = "twilio" if "twilio" in case.protocols else case.protocols[0]
-    result = call(case.options, protocol, {"lines": case.lines, "timeout": "20s", **case.keys}).result
-    assert result.verdict == case.verdict, result.summary
-    assert not case.kinds or kinds(result) & set(case.kinds.split())
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from gate.config import chromium
 from gate.config import page as planning
 from gate.config.overrides import Overrides
 from gate.config.plan import make_plans
 from gate.judge.verdict import Judgement
-from gate.live.browser import chromium
 from gate.model.errors import InputError
 from gate.store.folder import open_run
 from tests.harness import command, line, write_scenario
