@@ -20,10 +20,11 @@ install: $(UV)
 install-all: $(UV)
 	$(UV) sync --quiet --frozen --inexact --all-extras
 
-# The virtual clock's tests share the cores. The live ones have the machine to themselves.
+# The live tests mostly wait, one at a time. The virtual clock's tests take what they leave of the cores.
 test: install
-	$(BIN)/pytest -n auto --dist loadfile -m "not (live or $(OUTSIDE))" $(PYTEST_ARGS)
-	$(BIN)/pytest -m "live and not ($(OUTSIDE))" $(PYTEST_ARGS)
+	nice -n 19 $(BIN)/pytest -n auto --dist loadfile -m "not (live or $(OUTSIDE))" $(PYTEST_ARGS) & virtual=$$!; \
+	live=$$($(BIN)/pytest -p no:cacheprovider -m "live and not ($(OUTSIDE))" $(PYTEST_ARGS) 2>&1); status=$$?; \
+	wait $$virtual || status=1; printf '%s\n' "$$live"; exit $$status
 
 # The groups that need system packages, models or other people's servers: see .ci/run.
 test-outside: install-all

@@ -168,10 +168,11 @@ def clips_of(call: HeardCall, heard: list[HeardReply]) -> Iterator[Clip]:
 
 
 def _runs_on(call: HeardCall, one: HeardReply, following: HeardReply) -> bool:
-    """Whether only a tool's end, or an event that came apart from the audio, parted two replies."""
+    """Whether only an event parted two replies. A tool's end or an audio-done can fall inside a word."""
     first, second = one.reply, following.reply
     by_tool = first.done_ms == second.began_ms and first.id == second.id
-    by_event = call.media.events_apart and second.first_heard_ms - first.last_heard_ms < _NO_PAUSE_MS
+    may_be_early = call.media.events_apart or (second.id is None and not first.cancelled)
+    by_event = may_be_early and second.first_heard_ms - first.last_heard_ms < _NO_PAUSE_MS
     return (by_tool or by_event) and abs(one.played[-1].end_ms - following.played[0].start_ms) < 1
 
 

@@ -14,7 +14,7 @@ from player.playback import BLOCK_MS
 # An agent needs about this long after a short line's end to react to it.
 _REACTION_MS = 600.0
 # Less than this after a clear is a chunk or two that were already on their way.
-_STALE_MS = 200.0
+STALE_MS = 200.0
 
 _TALKED_ON = "the agent talked on for {duration} after line {line} interrupted it at {at}, over the limit of {limit_ms}"
 SLOW_STOP = Cause(
@@ -203,7 +203,7 @@ def _interruption(call: HeardCall, turn: Turn) -> Iterator[Fault]:
         # Speech that follows the clear while the caller is still talking cannot be an answer.
         early = cleared_ms <= reply.first_speech_ms < min(turn.voiced_to_ms, cleared_ms + limit_ms)
         length_ms = reply.last_heard_ms - reply.first_heard_ms
-        if early and reply.id is None and reply not in turn.cut_into and length_ms >= _STALE_MS:
+        if early and reply.id is None and reply not in turn.cut_into and length_ms >= STALE_MS:
             yield CAME_BACK.at(reply.first_heard_ms, length_ms, turn.number, reply)
 
 

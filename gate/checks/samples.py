@@ -19,6 +19,7 @@ OWN_ECHO = Cause(
 )
 
 _REACTION_MS = 1500.0  # An agent may stop this long after a short line is over.
+_IDLE_MS = 2000.0
 _SHORTEST_STOP_MS = 400.0
 _SHORTEST_REPLY_MS = 300.0
 
@@ -47,6 +48,8 @@ def _fault(call: HeardCall, heard: HeardReply, flaw: Flaw) -> Fault | None:
     is_stop = flaw.kind == "clipped_end" or (cause.name == "hole" and flaw.duration_ms >= _SHORTEST_STOP_MS)
     if is_stop and _gives_way(heard, at_ms, call.turn_at(at_ms)):
         return None
+    if flaw.kind == "repeat" and _is_prompt(heard, at_ms):
+        return None
     if flaw.kind == "clipped_end" and call.settings.echo and "clear" not in call.signals and not call.closed:
         cause = OWN_ECHO
     line = call.turn_of(heard.reply, at_ms).number
@@ -55,6 +58,13 @@ def _fault(call: HeardCall, heard: HeardReply, flaw: Flaw) -> Fault | None:
     if not flaw.sure:
         fault.severity = "warn"
     return fault
+
+
+def _is_prompt(heard: HeardReply, at_ms: float) -> bool:
+    """What follows a long silence may be an idle prompt, which is the same each time."""
+    return any(
+        to_ms - from_ms >= _IDLE_MS and abs(at_ms - to_ms) < _IDLE_MS for from_ms, to_ms in heard.reply.breaks
+    )
 
 
 def _gives_way(heard: HeardReply, at_ms: float, turn: Turn) -> bool:

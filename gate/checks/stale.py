@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gate.checks.clips import HeardReply
+from gate.checks.interruptions import STALE_MS
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
 from gate.sound import Clip, Flaw
@@ -37,6 +38,7 @@ def carried_over(
         if flaw.kind == "clipped_start"
         and (voice := clips[flaw.clip].voice)
         and flaw.at_ms < voice[0][0] + _OPENING_MS
+        and voice[-1][1] - voice[0][0] >= STALE_MS
     }
     following = {index: line for index in cut_starts if (line := interrupted_before(call, heard, index))}
     if len(following) == len(cut_starts):  # Otherwise this agent loses the start of any reply.

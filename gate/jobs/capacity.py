@@ -152,11 +152,12 @@ def find_capacity(
 
 def _busiest_while(calls: list[Future[Path]], start_s: float, each_second: Callable[[], None]) -> float:
     """The use of this machine's cores, in percent, in its busiest two seconds while the calls go on."""
-    psutil.cpu_percent()
+    psutil.cpu_times_percent()
     percents = [0.0]
     while wait(calls, 1.0).not_done:
         each_second()
-        percent = psutil.cpu_percent()
+        shares = psutil.cpu_times_percent()
+        percent = 100 - shares.idle - getattr(shares, "nice", 0.0)  # work at low priority starves nobody
         percents.append(percent if time.time() > start_s else 0.0)
     return max((before + after) / 2 for before, after in zip([0.0, *percents], percents, strict=False))
 

@@ -33,6 +33,7 @@ LATE_MS = 6.0
 # A stall of up to a frame and LATE_MS can go unseen. Where a player has less in hand, the loop wakes twice as often.
 _CLOSE_WATCH_MS = FRAME_MS / 2
 _DRAIN_ROUNDS = 50
+_SIGNAL_LAG_S = 0.1
 DEFAULT_STAMP_HEADER = "X-Build"
 REFERENCE_HEADER = "X-Playgate-Reference"
 
@@ -141,6 +142,10 @@ class LiveCall:
             await self._drain()
             now_ms = self._now_ms()
             session.record(Stall(round(self._awake_ms, 3), round(now_ms - self._awake_ms, 3)))
+        if end.outcome == "complete" and session.call.closed:
+            # What stops the gate may have stopped an agent on this machine first.
+            await asyncio.sleep(_SIGNAL_LAG_S)
+            end = Ended(end.at_ms, "interrupted", self._interrupt.reason) if self._interrupt.reason else end
         for message in session.hang_up(end):
             transport.send(message)
 

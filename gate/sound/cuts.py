@@ -86,6 +86,8 @@ def holes(window: Window) -> Iterator[Cut]:
 def gaps(window: Window) -> Iterator[Cut]:
     """Yield the longer silences: speech stops in mid-sound, and the next speech starts in mid-sound."""
     for fall in window.cuts["fall"]:
+        if window.voice_ms(0, fall.at_ms) and not window.voice_ms(fall.at_ms - 2 * _SCRAP_MS, fall.at_ms):
+            continue  # long after the voice has stopped, it is a key or a note that ends
         rises = [
             rise
             for rise in window.cuts["rise"]
@@ -102,8 +104,12 @@ def starts(window: Window) -> Iterator[Cut]:
     """Yield the places where speech starts in mid-sound after a pause."""
     for at_ms, odds in window.cuts["rise"]:
         is_first = window.first and not window.voice_ms(0, at_ms - 100)
+        follows_keys = any(
+            40 < at_ms - key.at_ms < 2 * _PAUSE_MS and key.odds > 0 for key in window.cuts["rise"]
+        )
         if (
-            window.voice_ms(at_ms - _PAUSE_MS, at_ms - 40) < 60
+            not follows_keys
+            and window.voice_ms(at_ms - _PAUSE_MS, at_ms - 40) < 60
             and window.voice_ms(at_ms, at_ms + _SCRAP_MS)
             and (window.clip.whole_start or not is_first)
         ):

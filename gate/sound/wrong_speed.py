@@ -39,6 +39,8 @@ _BLOCK_FRAMES = BLOCK_MS // FRAME_MS
 _MOST_FRAMES = 500  # of each utterance: more would cost time and tell little
 _SETTLING_BLOCKS = 10
 _LEANS, _DOUBTFUL, _SURE = 0.15, 0.2, 0.27
+# Over this much speech, ordinary voices lie within 0.1 of zero, so what would be doubtful is sure.
+_LASTING_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,15 @@ class WrongSpeed(Check):
             speech_s = sum(stretch.speech_s for stretch in run)
             mean = sum(stretch.log_speed * stretch.speech_s for stretch in run) / speech_s
             beyond_chance = abs(mean) - 0.12 / sqrt(speech_s)
-            if way and beyond_chance > _DOUBTFUL:
+            is_lasting = speech_s >= _LASTING_S and abs(mean) > _DOUBTFUL
+            if way and (beyond_chance > _DOUBTFUL or is_lasting):
                 first = run[0].place
                 yield replace(
                     first,
                     cause=_CAUSES[way],
                     duration_ms=max(each.place.end_ms for each in run if each.place.clip == first.clip)
                     - first.at_ms,
-                    sure=beyond_chance > _SURE,
+                    sure=beyond_chance > _SURE or is_lasting,
                     facts={"speed": exp(mean)},
                 )
 

@@ -156,7 +156,7 @@ def test_listen_plays_around_a_finding(server, witness, saved_run):
     )
     witness.catch_up()
     assert done.returncode == 0, done.stderr
-    assert "1. underrun" in done.stdout
+    assert "1.1 underrun" in done.stdout
     finding = json.loads((saved_run / "result.json").read_text())["findings"][0]
     start, end = finding["at_ms"] - 2000, finding["at_ms"] + finding["duration_ms"] + 2000
     expected = heard_channels(saved_run)[0][round(start * PER_MS) : round(end * PER_MS)]

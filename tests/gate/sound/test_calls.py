@@ -40,6 +40,11 @@ def test_what_a_caller_would_complain_of_fails(tmp_path, kind, take):
     assert {finding["blame"] for finding in result["findings"]} == {"agent"}
 
 
+def test_24_khz_played_at_16_fails_once_it_has_gone_on_for_a_few_sentences(tmp_path):
+    slowed = faults.at_speed(joined(WHOLE, sentence(2)), RANDOM, 2 / 3)
+    assert kinds(place(tmp_path, Agent(Twilio(), [sends(slowed)]), [QUESTION]), "fail") == {"wrong_speed"}
+
+
 def test_a_limit_makes_a_warning_of_a_cut_end(tmp_path):
     agent = Agent(Realtime(), [sends(part(WHOLE, 0, CUT_MS))])
     result = place(tmp_path, agent, [QUESTION], limits={"clipped_end": 9})
@@ -63,6 +68,8 @@ def test_the_rest_of_an_interrupted_sentence_must_not_open_the_next_reply(tmp_pa
     assert kinds(call(sentence(24))) == set()
     unsent = sentence(6)
     assert kinds(call(joined(part(unsent, vowel_ms(unsent)), sentence(24)))) == {"stale_audio"}
+    # A chunk or two may already be on their way when the agent stops.
+    assert "stale_audio" not in kinds(call(part(unsent, vowel_ms(unsent), vowel_ms(unsent) + 120)))
 
 
 def test_tones_are_listed_as_unchecked_and_the_summary_claims_nothing_of_the_voice(tmp_path):
