@@ -39,8 +39,8 @@ _BLOCK_FRAMES = BLOCK_MS // FRAME_MS
 _MOST_FRAMES = 500  # of each utterance: more would cost time and tell little
 _SETTLING_BLOCKS = 10
 _LEANS, _DOUBTFUL, _SURE = 0.15, 0.2, 0.27
-# Over this much speech, ordinary voices lie within 0.1 of zero, so what would be doubtful is sure.
-_LASTING_S = 5.0
+# Over this much speech, the deepest and highest ordinary voices lie 0.09 from zero. Twice that is sure.
+_LASTING_S, _SURE_IF_LASTING = 4.0, 0.18
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,15 @@ class WrongSpeed(Check):
         return ()
 
     def finish(self) -> Iterator[Flaw]:
-        for way, group in groupby(
-            self._stretches, lambda each: (each.log_speed > _LEANS) - (each.log_speed < -_LEANS)
-        ):
-            run = list(group)
-            speech_s = sum(stretch.speech_s for stretch in run)
-            mean = sum(stretch.log_speed * stretch.speech_s for stretch in run) / speech_s
+        whole_s, whole = _weighed(self._stretches)
+        runs = [list(group) for _, group in groupby(self._stretches, lambda each: _way(each.log_speed))]
+        # If the call as a whole leans a little, one utterance that does not is chance.
+        is_slight = all(abs(_weighed(run)[1]) < _SURE for run in runs)
+        for run in [self._stretches] if _way(whole) and whole_s >= _LASTING_S and is_slight else runs:
+            speech_s, mean = _weighed(run)
+            way = _way(mean)
             beyond_chance = abs(mean) - 0.12 / sqrt(speech_s)
-            is_lasting = speech_s >= _LASTING_S and abs(mean) > _DOUBTFUL
+            is_lasting = speech_s >= _LASTING_S
             if way and (beyond_chance > _DOUBTFUL or is_lasting):
                 first = run[0].place
                 yield replace(
@@ -79,9 +80,19 @@ class WrongSpeed(Check):
                     cause=_CAUSES[way],
                     duration_ms=max(each.place.end_ms for each in run if each.place.clip == first.clip)
                     - first.at_ms,
-                    sure=beyond_chance > _SURE or is_lasting,
+                    sure=beyond_chance > _SURE or (is_lasting and abs(mean) > _SURE_IF_LASTING),
                     facts={"speed": exp(mean)},
                 )
+
+
+def _way(log_speed: float) -> int:
+    return (log_speed > _LEANS) - (log_speed < -_LEANS)
+
+
+def _weighed(stretches: list[_Stretch]) -> tuple[float, float]:
+    """How much speech they hold, in seconds, and its mean `log_speed`."""
+    speech_s = sum(stretch.speech_s for stretch in stretches)
+    return speech_s, sum(stretch.log_speed * stretch.speech_s for stretch in stretches) / (speech_s or 1)
 
 
 def _measure(window: Window, frames: slice) -> _Stretch | None:

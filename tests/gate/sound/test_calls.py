@@ -40,9 +40,12 @@ def test_what_a_caller_would_complain_of_fails(tmp_path, kind, take):
     assert {finding["blame"] for finding in result["findings"]} == {"agent"}
 
 
-def test_24_khz_played_at_16_fails_once_it_has_gone_on_for_a_few_sentences(tmp_path):
-    slowed = faults.at_speed(joined(WHOLE, sentence(2)), RANDOM, 2 / 3)
-    assert kinds(place(tmp_path, Agent(Twilio(), [sends(slowed)]), [QUESTION]), "fail") == {"wrong_speed"}
+@pytest.mark.parametrize(("numbers", "severity"), [((3, 3, 3), "fail"), ((1, 2, 3, 4, 5), None)])
+def test_a_slight_sign_of_a_wrong_rate_counts_once_it_lasts(tmp_path, numbers, severity):
+    slowed = faults.at_speed(
+        joined(*(take for n in numbers for take in (sentence(n), zeros(400)))), RANDOM, 2 / 3
+    )
+    assert "wrong_speed" in kinds(place(tmp_path, Agent(Twilio(), [sends(slowed)]), [QUESTION]), severity)
 
 
 def test_a_limit_makes_a_warning_of_a_cut_end(tmp_path):
