@@ -202,9 +202,14 @@ def _interruption(call: HeardCall, turn: Turn) -> Iterator[Fault]:
     for reply in call.replies[turn.first_reply :]:
         # Speech that follows the clear while the caller is still talking cannot be an answer.
         early = cleared_ms <= reply.first_speech_ms < min(turn.voiced_to_ms, cleared_ms + limit_ms)
-        length_ms = reply.last_heard_ms - reply.first_heard_ms
+        length_ms = opening_ms(reply)
         if early and reply.id is None and reply not in turn.cut_into and length_ms >= STALE_MS:
             yield CAME_BACK.at(reply.first_heard_ms, length_ms, turn.number, reply)
+
+
+def opening_ms(reply: Reply) -> float:
+    """Measure how long a reply was heard for, up to its first long pause."""
+    return (reply.breaks[0][0] if reply.breaks else reply.last_heard_ms) - reply.first_heard_ms
 
 
 def _needless_stop(call: HeardCall, turn: Turn) -> Iterator[Fault]:

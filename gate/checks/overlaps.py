@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gate.checks.interruptions import stop_of
+from gate.checks.interruptions import STALE_MS, opening_ms, stop_of
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
 from gate.model.turns import Turn
@@ -115,10 +115,18 @@ def _heard_over(call: HeardCall, turn: Turn) -> Iterator[tuple[Played, float, fl
     for index in range(bisect_right(played, from_ms, key=lambda entry: entry.end_ms), len(played)):
         if (entry := played[index]).start_ms >= until_ms:
             break
-        if entry.chunk.speech and entry.reply not in excused:
+        if entry.chunk.speech and entry.reply not in excused and not _was_in_flight(turn, entry):
             for start_ms, end_ms in entry.speech():
                 if start_ms < until_ms and end_ms > from_ms:
                     yield entry, max(start_ms, from_ms), min(end_ms, until_ms)
+
+
+def _was_in_flight(turn: Turn, entry: Played) -> bool:
+    """Whether it is a last chunk or two of the interrupted speech, which followed the clear and so opened a reply."""
+    reply = entry.reply
+    if reply is None or reply in turn.cut_into or not any(old.cancelled for old in turn.cut_into):
+        return False
+    return opening_ms(reply) < STALE_MS and entry.start_ms < reply.first_heard_ms + STALE_MS
 
 
 def _are_murmurs(turn: Turn, over: list[tuple[float, float]]) -> bool:

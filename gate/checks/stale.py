@@ -9,6 +9,7 @@ from gate.checks.interruptions import STALE_MS
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
 from gate.sound import Clip, Flaw
+from player.chunks import BREAK_MS
 from player.codecs import Samples
 
 _ADVICE = "Its audio stayed in one of the agent's queues. Empty them all when the caller interrupts."
@@ -38,7 +39,7 @@ def carried_over(
         if flaw.kind == "clipped_start"
         and (voice := clips[flaw.clip].voice)
         and flaw.at_ms < voice[0][0] + _OPENING_MS
-        and voice[-1][1] - voice[0][0] >= STALE_MS
+        and sum(to_ms - from_ms for from_ms, to_ms in voice if from_ms < voice[0][0] + BREAK_MS) >= STALE_MS
     }
     following = {index: line for index in cut_starts if (line := interrupted_before(call, heard, index))}
     if len(following) == len(cut_starts):  # Otherwise this agent loses the start of any reply.

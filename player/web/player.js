@@ -13,6 +13,8 @@ const BLOCK_MS = 20; // sound starts or resumes this long after the moment that 
 const PATIENCE_MS = 400; // how long past the prebuffer to wait for it to fill
 const GROWTH_MS = 300;
 const MAX_PREBUFFER_MS = 2000;
+const BREAK_MS = 500;
+const MURMUR_MS = 600;
 const STALLED_QUIET_MS = 5000; // audio that stops inside a word is more likely stalled than over
 const SETTLE_MS = 200; // what follows an audio-done, such as a tool call, may come a moment after it
 const TOOL_WAIT_MS = 250;
@@ -43,6 +45,8 @@ class Reply {
   cancelled = false;
   begun = false;
   text = "";
+  /** When its speech is heard, with short pauses included. @type {{fromMs: number, toMs: number}[]} */
+  stretches = [];
 
   /** @param {number} beganMs @param {number} toolEvents How many the call had seen by then. */
   constructor(beganMs, toolEvents) {
@@ -201,7 +205,10 @@ export class Playback {
     const answers = this.#replies.filter((reply) => {
       const heardBefore = -Infinity < reply.lastHeardMs && reply.lastHeardMs <= endMs;
       const goesOn = reply.lastSpeechMs > endMs || (reply.beganMs >= startMs && !heardBefore);
-      return reply.firstSpeechMs < Infinity && !reply.cancelled && goesOn;
+      // An "mm" that began during the line is no answer.
+      const murmurs = reply.stretches.map(({ fromMs, toMs }, i) => toMs - fromMs <= MURMUR_MS && (!i || fromMs < endMs));
+      const isMurmur = reply.firstSpeechMs < endMs && murmurs.length && murmurs.every(Boolean);
+      return reply.firstSpeechMs < Infinity && !reply.cancelled && goesOn && !isMurmur;
     });
     if (!answers.length) return { answer: Infinity };
     const latest = answers[answers.length - 1];
@@ -278,7 +285,11 @@ export class Playback {
   /** @param {C} chunk @param {Reply} reply @param {number} startMs */
   #place(chunk, reply, startMs) {
     this.endMs = startMs + chunk.durationMs;
-    if (chunk.speechEndMs) reply.lastHeardMs = this.#speechUntilMs = startMs + chunk.speechEndMs;
+    if (chunk.speechEndMs) {
+      const fromMs = startMs - reply.lastHeardMs < BREAK_MS ? reply.stretches.pop()?.fromMs : undefined;
+      reply.lastHeardMs = this.#speechUntilMs = startMs + chunk.speechEndMs;
+      reply.stretches.push({ fromMs: fromMs ?? startMs, toMs: reply.lastHeardMs });
+    }
     this.#play(chunk, startMs);
   }
 }

@@ -64,3 +64,8 @@ def served(name, folder):
     finally:
         bot.kill()
         bot.wait()
+
+
+if __name__ == "__main__":
+    for pins in sorted(BOTS.glob("*.txt")):
+        environment(pins.stem)

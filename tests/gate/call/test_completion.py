@@ -209,3 +209,15 @@ def test_the_answer_is_timed_past_the_filler():
         call_with(events, limits=Limits(voice_to_voice_ms=1000, answer_ms=6000)).as_heard()
     )
     assert (fault.kind, fault.duration_ms) == ("latency", 9020 - 1300)
+
+
+@pytest.mark.parametrize(("late_ms", "kinds"), [(40, set()), (700, {"overlap", "stale_audio"})])
+def test_a_last_chunk_that_follows_the_clear_is_no_stale_audio(late_ms, kinds):
+    cuts_in = Line("a line", 3000, 0, 3000, interrupt_ms=500)
+    old = [(2000, sound(None, 5000)), (3600, ev.Clear()), (3610, sound(None, late_ms, 0))]
+    quiet = [(3620 + step * 100, ev.Audio(100)) for step in range(35)]
+    answer = [(7200, sound(None)), (7200, ev.AudioDone())]
+    call = call_with(
+        [*old, *quiet, *answer], lines=[LINE, cuts_in], signals=["done", "clear"], player="fixed:700ms"
+    )
+    assert {kind for kind, severity in found(call) if severity == "fail"} == kinds

@@ -10,6 +10,7 @@ import soundfile
 import trustme
 
 from gate.model.records import PageError
+from player.speech import voiced_span
 from tests.gate.live.browser.site import THIRD_PARTIES, speech
 from tests.harness import EXAMPLE_LINES, kinds, line, playgate
 
@@ -75,7 +76,8 @@ def test_third_party_players_pass_when_the_agent_sends_ahead(gate, site, player)
     judgement = gate(site.page(player, chunk=400), THIRD_PARTIES[player])
     assert judgement.result.verdict == "pass" and not kinds(judgement.result) - {"rig_stall"}
     (reply,) = [reply for reply in judgement.call.replies if reply.has_speech]
-    assert reply.last_heard_ms - reply.first_heard_ms == pytest.approx(len(speech(4)) / 24, abs=400)
+    from_ms, to_ms = voiced_span(speech(4), 24_000)
+    assert reply.last_heard_ms - reply.first_heard_ms == pytest.approx(to_ms - from_ms, abs=300)
 
 
 @pytest.mark.parametrize("player", THIRD_PARTIES)
