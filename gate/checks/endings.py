@@ -101,11 +101,8 @@ def _close(call: HeardCall, at_ms: float, close: ev.Closed) -> Iterator[Fault]:
 def closed_on_cut_word(call: HeardCall, in_sound: list[Found]) -> Iterator[Found]:
     """Pass on what the sound checks found. A cut word with the close straight after it is `incomplete`."""
     reply = next(reversed(call.turns[-1].answers), None)
-    if (
-        not (call.closed and call.close and reply and reply.open)
-        or "done" in call.signals
-        or call.page_hung_up
-    ):
+    is_told = "done" in call.signals and reply and reply.last_chunk and ends_in_speech(reply.last_chunk)
+    if not (call.closed and call.close and reply and reply.open) or is_told or call.page_hung_up:
         yield from in_sound
         return
     last_word_ms = reply.last_heard_ms - UNHEARD_MS

@@ -197,6 +197,8 @@ def check(call: HeardCall) -> Iterator[Found]:
             yield from _extra_turns(turn, acks[turn.number])
         if turn.outcome == "open":
             continue
+        if turn.outcome == "interrupted" and not _replied(call, turn):
+            continue  # the caller cut in on what proved to be background, which makes the call inconclusive
         if needs_turn(turn) and not taken(call, turn, acks):
             cause = HUNG_UP if turn.outcome == "closed" else NO_REACTION if acks is None else NOT_ACKNOWLEDGED
             cause = cause if cause is HUNG_UP else in_warm_up(cause, call, turn)
