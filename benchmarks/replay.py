@@ -1,4 +1,4 @@
-"""Speed of sweeps, and how time and memory grow: `python -m benchmarks.replay [--two-hours]`."""
+"""Speed of sweeps, and how time and memory grow: `python -m benchmarks.replay [--long]`."""
 
 import os
 import subprocess
@@ -57,7 +57,7 @@ def overlaps(folder):
 
 
 def long_calls(folder):
-    for rounds in (6, 64):
+    for rounds in (1, 10):
         run = call_of(folder, rounds).run
         report = timed("report", run.dir, "--out", folder)
         replay = timed(
@@ -71,5 +71,5 @@ def long_calls(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for measure in (long_calls,) if "--two-hours" in sys.argv else (sweeps, overlaps):
+        for measure in (long_calls,) if "--long" in sys.argv else (sweeps, overlaps):
             measure(scratch)

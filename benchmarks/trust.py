@@ -125,11 +125,11 @@ def live(chosen, parallel):
                 for trial in half:
                     trial.voice = "ljspeech"
                     url = f"ws://{host}/{trial.protocol}?{urlencode(trial.options)}"
-                    write_scenario(folder, str(trial.seed), **trial.scenario({"url": url}))
+                    write_scenario(folder, f"trial{trial.seed}", **trial.scenario({"url": url}))
                 options = ("--parallel", parallel, "--retakes", 2, "--json", "--out", Path(folder) / "runs")
                 done = playgate("run", folder, *options, timeout=7200)
             last_takes = {result["scenario"]: result for result in done.results}
-            yield from ((trial, last_takes[str(trial.seed)]) for trial in half)
+            yield from ((trial, last_takes[f"trial{trial.seed}"]) for trial in half)
 
 
 def main():
