@@ -11,6 +11,7 @@ import numpy as np
 
 from gate.events import Audio
 from gate.model.heard import HeardCall, SampleReader
+from gate.model.page import SETTLED_MS
 from gate.sound import Clip, labelled
 from player.chunks import Chunk, Played, Reply
 from player.codecs import Samples
@@ -154,7 +155,7 @@ def clips_of(call: HeardCall, heard: list[HeardReply]) -> Iterator[Clip]:
         if not call.media.has_caller:
             yield clip
             continue
-        cut = reply.cancelled or reply in interrupted or reply in broken or reply.last_heard_ms > call.end_ms
+        cut = reply.cancelled or reply in interrupted or reply in broken or _was_hung_up_on(call, reply)
         turn = call.turn_of(reply, reply.first_heard_ms)
         yield replace(
             clip,
@@ -165,6 +166,15 @@ def clips_of(call: HeardCall, heard: list[HeardReply]) -> Iterator[Clip]:
             speaker=reply.speaker,
             is_prompt=before is not None and _is_prompt(reply, before.reply),
         )
+
+
+def _was_hung_up_on(call: HeardCall, reply: Reply) -> bool:
+    """Whether the call ended before the reply had been played out."""
+    if not call.page:
+        return reply.last_heard_ms > call.end_ms
+    # A page's tap ends with the call, so what the page still had to play is not in it.
+    did_not_wait = "heard" not in call.conditions and reply in call.turns[-1].answers
+    return reply.last_heard_ms > call.end_ms - SETTLED_MS * (1 if did_not_wait else 0.5)
 
 
 def _runs_on(call: HeardCall, one: HeardReply, following: HeardReply) -> bool:

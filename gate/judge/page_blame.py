@@ -8,7 +8,7 @@ from gate.checks.latency import chunk_heard_at
 from gate.checks.samples import check_sound
 from gate.model.findings import Blame, Cause, Fault, Found, faults_in
 from gate.model.heard import HeardCall
-from gate.model.page import IN_TIME_MS, SETTLED_MS, PagePlayback, coincide
+from gate.model.page import IN_TIME_MS, PagePlayback, coincide
 from gate.model.records import Received
 from player.playback import BLOCK_MS
 
@@ -82,11 +82,6 @@ def blame_sound(
     call: HeardCall, page: PagePlayback, found: list[Found], prompt: HeardCall | None
 ) -> list[Found]:
     """Mark the flaws in the tap that the received audio does not have as the page's."""
-    # A caller who hangs up without waiting for `heard` cuts the tap short.
-    cut_short = call.end_ms - SETTLED_MS / 2
-    found = [
-        f for f in found if not (isinstance(f, Fault) and f.kind == "clipped_end" and f.at_ms >= cut_short)
-    ]
     if page.by_sound:
         for fault in faults_in(found):
             fault.blame = "agent" if call.rtp_stats else "unknown"

@@ -1,5 +1,8 @@
 """What is made of a tap, and who is blamed: with no browser."""
 
+import base64
+import json
+
 import numpy as np
 import pytest
 
@@ -106,6 +109,30 @@ def test_a_caller_who_does_not_wait_for_the_end_finds_no_fault_in_it(call):
     assert (
         result.duration_ms < 1000 and "incomplete" not in kinds(result) and "clipped_end" not in kinds(result)
     )
+
+
+def test_text_that_a_page_had_no_time_to_play_is_not_unspoken(call):
+    class RealtimePage(Page):
+        def take(self, message):
+            if (event := json.loads(message))["type"] == "response.output_audio.delta":
+                super().take(base64.b64decode(event["delta"]))
+
+    def said(at_ms, kind, **fields):
+        return at_ms, json.dumps({"type": f"response.{kind}", "response_id": "a", **fields})
+
+    audio = paced(speech(1, 2))
+    messages = [
+        said(
+            100,
+            "output_audio_transcript.delta",
+            delta="We can have a look at your brakes on Tuesday morning.",
+        ),
+        *(said(at_ms, "output_audio.delta", delta=base64.b64encode(data).decode()) for at_ms, data in audio),
+        said(audio[-1][0], "output_audio.done"),
+    ]
+    result = call(messages, RealtimePage(), protocol="realtime", completion="done")
+    assert result.duration_ms < 40 * len(audio) / 4  # most of it was never played
+    assert (result.verdict, result.findings) == ("pass", [])
 
 
 def test_a_chime_is_no_underrun(call):
