@@ -6,6 +6,8 @@ The answer depends on the samples alone, never on when they came, so it holds on
 
 from bisect import bisect_left, insort
 from collections import deque
+from collections.abc import Iterable
+from math import log10
 
 import numpy as np
 
@@ -17,7 +19,7 @@ BELOW_LOUD_DB = 30
 ABOVE_FLOOR_DB = 12
 ALWAYS_QUIET_DBFS = -60
 # Zeros say nothing of the background, which may start only after them.
-DIGITAL_SILENCE_DBFS = -100
+DIGITAL_SILENCE_DBFS = -100.0
 # A steady sound above this is a voice or a tone, not a background.
 NEVER_BACKGROUND_DBFS = -32
 # Out of a silence, a sound must last this long to be speech: a tick on the line opens no reply.
@@ -27,21 +29,26 @@ SILENCE_FRAMES = 30
 FULL_STRENGTH_DB = 12
 
 
-class _Window:
+class Levels:
     """The latest levels, kept sorted."""
 
-    def __init__(self, size: int) -> None:
-        self._latest: deque[float] = deque(maxlen=size)
-        self._sorted: list[float] = []
+    def __init__(self, size: int, levels_db: Iterable[float] = ()) -> None:
+        self._latest = deque(levels_db, maxlen=size)
+        self._sorted = sorted(self._latest)
 
-    def add(self, level: float) -> None:
+    def __len__(self) -> int:
+        return len(self._sorted)
+
+    def add(self, level_db: float) -> None:
+        """Add a level, and forget the oldest if there are too many."""
         if len(self._latest) == self._latest.maxlen:
             del self._sorted[bisect_left(self._sorted, self._latest[0])]
-        self._latest.append(level)
-        insort(self._sorted, level)
+        self._latest.append(level_db)
+        insort(self._sorted, level_db)
 
     def quantile(self, share: float) -> float:
-        return self._sorted[int(share * len(self._sorted))] if self._sorted else -200.0
+        """Return the level that this share of them lie under, or that of digital silence if there are none."""
+        return self._sorted[int(share * len(self._sorted))] if self._sorted else DIGITAL_SILENCE_DBFS
 
 
 class SpeechDetector:
@@ -54,9 +61,9 @@ class SpeechDetector:
         self._rate = rate
         self._frame = max(1, rate * FRAME_MS // 1000)
         self._level_dbfs = level_dbfs
-        self._spare = np.empty(0, np.float32)
-        self._recent = _Window(500)
-        self._voiced = _Window(500)
+        self._spare = np.empty(0, np.int16)
+        self._recent = Levels(500)
+        self._voiced = Levels(500)
         self._loud_run = 0
         self._quiet_run = SILENCE_FRAMES
 
@@ -64,7 +71,7 @@ class SpeechDetector:
         """Where this chunk holds speech, in ms from its start."""
         self.stopped_dead = False
         carried = len(self._spare)
-        wave = np.concatenate((self._spare, samples), dtype=np.float32)
+        wave = np.concatenate((self._spare, samples)) if carried else samples
         count = len(wave) // self._frame
         self._spare = wave[count * self._frame :]
         spans: list[list[int]] = [[0, 0]] if self._quiet_run == 0 else []
@@ -99,7 +106,7 @@ class SpeechDetector:
         return needed
 
     def _is_loud(self, wave: np.ndarray) -> bool:
-        return bool(np.abs(wave).max() >= 32768 * 10 ** (self._threshold() / 20))
+        return bool(np.abs(wave, dtype=np.float32).max() >= 32768 * 10 ** (self._threshold() / 20))
 
     def _threshold(self) -> float:
         if self._level_dbfs is not None:
@@ -110,9 +117,11 @@ class SpeechDetector:
 
 def frame_levels(wave: np.ndarray, frame: int) -> list[float]:
     """The level of each whole frame in dBFS. Variance, so that a DC offset counts for nothing."""
-    frames = wave[: len(wave) // frame * frame].reshape(-1, frame).astype(np.float32, copy=False)
-    levels: list[float] = (10 * np.log10(frames.var(axis=1) / 32768**2 + 1e-12)).tolist()
-    return levels
+    frames = wave[: len(wave) // frame * frame].reshape(-1, frame).astype(np.float64)
+    # A live chunk has only a few frames, for which plain arithmetic is quicker than `var`.
+    sums = zip(np.add.reduce(frames, 1).tolist(), np.vecdot(frames, frames).tolist(), strict=True)
+    full_scale = frame * 32768**2
+    return [10 * log10((power - total * total / frame) / full_scale + 1e-12) for total, power in sums]
 
 
 def voiced_span(samples: Samples, rate: int) -> tuple[float, float] | None:

@@ -7,6 +7,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+from threadpoolctl import threadpool_limits
+
 # Finer timers than this need no allowance.
 _FINE_MS = 4.0
 
@@ -26,9 +28,10 @@ async def timer_step_ms() -> float:
 
 @contextlib.contextmanager
 def steady_process() -> Iterator[None]:
-    """Ask Windows for 1 ms timers, and keep the garbage collector off the libraries that are already imported.
+    """Ask Windows for 1 ms timers, and keep the process from stalling its own calls.
 
-    A full collection over those takes 40 ms, which would be a stall of our own making.
+    A full garbage collection over the libraries that are already imported takes 40 ms. In a program that imported
+    numpy before us, its BLAS threads would spin after each batch of the voice net, and take 15% of a core.
     """
     with contextlib.ExitStack() as stack:
         if sys.platform == "win32":
@@ -39,4 +42,5 @@ def steady_process() -> Iterator[None]:
         if not gc.get_freeze_count():  # calls that share a process leave this to it
             gc.freeze()
             stack.callback(gc.unfreeze)
+            stack.enter_context(threadpool_limits(1, "blas"))
         yield

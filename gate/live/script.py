@@ -16,6 +16,7 @@ from gate.call.engine import Call
 from gate.model.records import Received, Record, Tapped
 from gate.model.turns import Ending
 from gate.store.labels import Labeller
+from player.completion import QUIET_MS
 
 # The verdict is made from the timeline, so the live call needs only its recent past.
 _FORGET_MS = 10_000.0
@@ -39,7 +40,7 @@ class Script:
     @property
     def is_behind(self) -> bool:
         """Whether audio came in a burst, so that `advance` has more to label at once."""
-        return any(labeller.has_backlog for labeller in self._labellers)
+        return bool(self._waiting) and any(labeller.has_backlog for labeller in self._labellers)
 
     def add(self, record: Record, labeller: Labeller | None = None) -> None:
         """Take the next record of the timeline. `labeller` is the one that has its audio."""
@@ -65,13 +66,16 @@ class Script:
     def advance(self, now_ms: float, unspoken_ms: float) -> None:
         """Decide what is due. The microphone has sent everything up to `unspoken_ms`, so no line starts sooner."""
         self.call.not_before_ms = unspoken_ms
-        for labeller in self._labellers:
-            labeller.work(now_ms)
-        self._pass_on()
-        if self._waiting and self._must_decide(now_ms):
-            self.flush()
+        if self._waiting:
+            can_wait = self._labels_can_wait(now_ms)
+            for labeller in self._labellers:
+                labeller.work(now_ms, can_wait=can_wait)
+            self._pass_on()
+            if self._waiting and self._must_decide(now_ms):
+                self.flush()
         self.call.advance(nextafter(self._waiting[0][0].at_ms, -inf) if self._waiting else now_ms)
-        self._follow()
+        if len(self.call.turns) > self.playing.endings_known + 1:
+            self._follow()
         self.playing.advance(now_ms)
 
     def flush(self) -> None:
@@ -79,6 +83,18 @@ class Script:
         for labeller in self._labellers:
             labeller.flush()
         self._pass_on()
+
+    def _labels_can_wait(self, now_ms: float) -> bool:
+        """Whether no line can be due for a while, whatever the audio that waits turns out to hold."""
+        call = self.call
+        following = call.settings.lines[len(call.turns) - 1 : len(call.turns)]
+        return (
+            call.due[0] > now_ms
+            and call.replies.quiet_ms >= QUIET_MS
+            and "quiet" in call.settings.completion
+            and not call.waiting.may_shorten
+            and not (following and following[0].interrupt_ms is not None)
+        )
 
     def _must_decide(self, now_ms: float) -> bool:
         """Whether the turn is due. Sound that may be a voice gets its time, unless it came too late to count."""

@@ -180,7 +180,7 @@ class Session:
 
     def _save(self, record: Record) -> None:
         secrets = self._plan.secrets
-        if isinstance(record, Received):
+        if isinstance(record, Received) and not secrets.empty:
             record = msgspec.structs.replace(record, events=[secrets.blank_fields(e) for e in record.events])
         elif isinstance(record, Ended):
             record.message = secrets.blank(record.message)

@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import contextlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
@@ -275,9 +274,12 @@ def ice_servers_in(listed: object, config: Config) -> tuple[IceServer, ...]:
     return tuple(servers)
 
 
+_JSON_OBJECT = msgspec.json.Decoder(dict[str, Any])
+
+
 def parse_json(message: Message) -> dict[str, Any]:
     """Read a JSON object. Anything else raises ValueError."""
-    return msgspec.json.decode(message, type=dict[str, Any])
+    return _JSON_OBJECT.decode(message)
 
 
 def session_mapping(config: Config, sent_as: str) -> dict[str, Any]:
@@ -313,8 +315,13 @@ _URL_SAFE = str.maketrans("-_", "+/", "\r\n")
 
 def from_base64(text: str) -> bytes:
     """Decode audio from base64 in either alphabet, padded or not. Anything else raises BadAudio."""
-    with contextlib.suppress(ValueError, TypeError):
+    try:
         return binascii.a2b_base64(text, strict_mode=True)
+    except (ValueError, TypeError):
+        return _from_loose_base64(text)
+
+
+def _from_loose_base64(text: str) -> bytes:
     try:
         text = text.translate(_URL_SAFE)
         return binascii.a2b_base64(text + "=" * (-len(text) % 4), strict_mode=True)

@@ -4,38 +4,16 @@ There are two questions. What is behind the voice just now? That sets where a wo
 counts. And what is always there on this line? That is quiet to the caller, and hold music does not count.
 """
 
-from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Iterable
 
 from gate.sound.arrays import SILENT_DB
+from player.speech import Levels
 
 ALWAYS_QUIET_DB = -60.0
 _NEVER_STEADY_DB = -32.0  # Louder than this, sound is ambience only once it has gone on under the voice.
 _OPENING_FRAMES = 200
 _SAMPLE_FRAMES = 80
-
-
-class Levels:
-    """The latest levels, kept sorted."""
-
-    def __init__(self, size: int, levels: Iterable[float] = ()) -> None:
-        self._latest = deque(levels, maxlen=size)
-        self._sorted = sorted(self._latest)
-
-    def __len__(self) -> int:
-        return len(self._sorted)
-
-    def add(self, level_db: float) -> None:
-        """Add a level, and forget the oldest if there are too many."""
-        if len(self._latest) == self._latest.maxlen:
-            del self._sorted[bisect_left(self._sorted, self._latest[0])]
-        self._latest.append(level_db)
-        insort(self._sorted, level_db)
-
-    def quantile(self, share: float) -> float:
-        """Return the level that this share of them lie under."""
-        return self._sorted[int(share * len(self._sorted))] if self._sorted else SILENT_DB
 
 
 class Background:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from gate.sound.arrays import FRAME_MS, SILENT_DB, Floats
-from gate.sound.background import Ambience, Background, Levels
+from gate.sound.background import Ambience, Background
 from gate.sound.voice_net import BLOCK_MS
+from player.speech import Levels
 
 Label = Literal["voice", "sound"]
 

@@ -43,6 +43,7 @@ _FILES = (TIMELINE, AGENT_AUDIO, TAP, "line-1.wav", HEARD, RESULT, REPORT)
 _NAME = re.compile(r"\d{8}-\d{6}-")
 _WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
 _UNKNOWN_LENGTH = 0x7FFFFF00
+_BUFFER_BYTES = 1 << 17  # a second of audio, after which a live call flushes it anyway
 
 
 def line_file(number: int) -> str:
@@ -66,7 +67,7 @@ class Wav:
     @classmethod
     def create(cls, path: Path, rate: int) -> "Wav":
         """Start a new file."""
-        wav = cls(path.open("x+b"), rate)
+        wav = cls(path.open("x+b", _BUFFER_BYTES), rate)
         wav._write_header(_UNKNOWN_LENGTH)
         return wav
 

@@ -10,6 +10,8 @@ from dataclasses import replace
 from math import inf
 from typing import Literal
 
+import numpy as np
+
 from gate.sound.voice import Span, VoiceTracker
 from player.chunks import Chunk, Spans
 from player.codecs import Samples
@@ -17,7 +19,8 @@ from player.codecs import Samples
 # A stream that has stopped for this long is labelled to its end. Sooner, and a trickle would be labelled in scraps.
 _IDLE_MS = 1500.0
 # The most audio that one call of `work` takes on, so that a burst does not stall a live call.
-_STEP_MS = 240.0
+# The net costs little more for this much than for one block, so audio that can wait is gathered up to it.
+_STEP_MS = 480.0
 # This much voice, with no other sound in between, shows that the agent has one.
 _PROOF_MS = 500.0
 # The end of a sound, or the cut in a word, may fall just after its label.
@@ -43,6 +46,7 @@ class Labeller:
         self._proof = _VoiceProof()
         self._rate = rate
         self._added = 0
+        self._breaks = 0  # among `_unheard`
         self._backdrop, self._faint_talk = _FromTheStart(lull_ms=500.0), _FromTheStart(lull_ms=3000.0)
         self._last_span: Span | None = None
         self._added_ms: float | None = None  # when `work` first saw the latest chunk
@@ -58,29 +62,34 @@ class Labeller:
 
     def pause(self) -> None:
         """Note that no audio will follow on from the last chunk."""
-        self._unheard.append("ended")
+        self._break("ended")
 
     @property
     def has_backlog(self) -> bool:
-        """Whether `work` has left audio that the net has yet to hear."""
-        return bool(self._unheard)
+        """Whether `work` has more to do at once."""
+        return self._breaks > 0 or self._added * 1000 / self._rate - self._tracker.fed_ms >= _STEP_MS
 
     def is_waiting(self, chunk: Chunk) -> bool:
         """Return whether a chunk of this stream still has the labels that it came with."""
         return bool(self._waiting) and chunk.offset >= self._waiting[0][1].offset
 
-    def work(self, now_ms: float) -> None:
-        """Label what can be labelled by now."""
+    def work(self, now_ms: float, *, can_wait: bool = False) -> None:
+        """Label what can be labelled by now. If the labels `can_wait`, they are the same, and cost less."""
         if self._added_ms is None:
             self._added_ms = now_ms
-        if self._waiting and not self._unheard and now_ms - self._added_ms >= _IDLE_MS:
-            self._unheard.append("stopped")
-        self._hear(self._tracker.fed_ms + _STEP_MS)
+        if self._waiting and now_ms - self._added_ms >= _IDLE_MS and not self.has_backlog:
+            self._break("stopped")
+        if self._unheard and (not can_wait or self.has_backlog):
+            self._hear(self._tracker.fed_ms + _STEP_MS)
 
     def flush(self) -> None:
         """Label every chunk that waits, though the stream may go on."""
-        self._unheard.append("going_on")
+        self._break("going_on")
         self._hear(inf)
+
+    def _break(self, how: _Break) -> None:
+        self._unheard.append(how)
+        self._breaks += 1
 
     def _last_spans(self, how: _Break) -> list[Span]:
         """Settle what the net has left open. A word that was cut off at its start is too short for the net."""
@@ -97,14 +106,23 @@ class Labeller:
     def _hear(self, until_ms: float) -> None:
         tracker, waiting = self._tracker, self._waiting
         while self._unheard and tracker.fed_ms < until_ms:
-            if not isinstance(item := self._unheard.popleft(), str):
-                spans = tracker.feed(item)
-            else:
+            if isinstance(item := self._unheard.popleft(), str):
+                self._breaks -= 1
                 spans = self._last_spans(item) if tracker.settled_ms < tracker.fed_ms else []
+            else:
+                spans = tracker.feed(self._gathered(item))
             self._spans += spans
             self._last_span = spans[-1] if spans else self._last_span
         while waiting and waiting[0][0] + waiting[0][1].duration_ms <= tracker.settled_ms + 1e-3:
             self._label(*waiting.popleft())
+
+    def _gathered(self, first: Samples) -> Samples:
+        """Join the pieces that follow on from this one, up to a step's length."""
+        pieces, room = [first], _STEP_MS * self._rate / 1000 - len(first)
+        while room > 0 and self._unheard and not isinstance(following := self._unheard[0], str):
+            pieces.append(following)
+            room -= len(self._unheard.popleft())
+        return np.concatenate(pieces)
 
     def _label(self, start_ms: float, chunk: Chunk) -> None:
         end_ms = start_ms + chunk.duration_ms

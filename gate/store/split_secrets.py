@@ -6,11 +6,12 @@ the beginning of a secret therefore waits, with those behind it, until the next 
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
 
+from gate.events import Audio
 from gate.model.records import Received, Record
 from gate.model.redaction import Secrets
 
@@ -58,9 +59,12 @@ class SplitSecrets:
         self._streams: dict[object, list[_Piece]] = {}  # the pieces that may hold the beginning of a secret
         self._now_ms = 0.0
 
-    def add(self, record: Record) -> Iterator[Record]:
-        """Take a record, and yield those that need wait no longer."""
+    def add(self, record: Record) -> Iterable[Record]:
+        """Take a record, and return those that need wait no longer."""
         self._now_ms = max(self._now_ms, record.at_ms)
+        return self._add(record) if self._waiting or _may_hold_text(record) else (record,)
+
+    def _add(self, record: Record) -> Iterator[Record]:
         self._waiting.append(waiting := _Waiting(record))
         if isinstance(record, Received) and not self._secrets.empty:
             fields = list(_FIELD.finditer(record.raw))
@@ -99,6 +103,12 @@ class SplitSecrets:
             if len(self._streams) > _MOST_STREAMS:
                 del self._streams[next(iter(self._streams))]
         return latest
+
+
+def _may_hold_text(record: Record) -> bool:
+    return isinstance(record, Received) and (
+        bool(record.raw) or any(type(e) is not Audio for e in record.events)
+    )
 
 
 def _joined(pieces: list[_Piece]) -> str:
