@@ -11,6 +11,7 @@ THREE = [*TWO, line(3)]
 WITH_TOOL = [line(1), line(2, tool=True)]
 HESITATES = [{"audio": str(EXAMPLE_LINES / "paused.flac")}, line(2)]
 INTERRUPTS = [line(1), {"audio": str(EXAMPLE_LINES / "interrupt.flac"), "interrupt": "1.5s"}]
+INTERRUPTS_EARLY = [line(1), {**INTERRUPTS[1], "interrupt": "0.5s"}]  # so that every voice has words left to say
 BACKCHANNEL = [line(1), {"audio": str(EXAMPLE_LINES / "backchannel.flac"), "backchannel": True}]
 
 
@@ -86,7 +87,7 @@ TURN_TAKING = {
     "interleave": fails("interleave", "overlap", protocols=("realtime",)),
     "slow_stop": fails("slow_stop", "slow_stop", INTERRUPTS),
     "stale_audio": fails("stale_audio", "stale_audio", INTERRUPTS),
-    "stale_rest": fails("stale_rest", "stale_audio", INTERRUPTS, pace=1),
+    "stale_rest": fails("stale_rest", "stale_audio", INTERRUPTS_EARLY, pace=1),
     "false_clear": fails("false_clear", "self_interruption", protocols=WITH_CLEAR),
     "self_interruption": fails("self_interruption", "self_interruption", keys={"echo": True}),
     "phantom_turn": warns("phantom_turn", "phantom_turn", protocols=("realtime",)),

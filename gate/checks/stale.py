@@ -1,14 +1,18 @@
 """Finds an interrupted reply in what the agent sent after the interruption."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 
 import numpy as np
 
 from gate.checks.clips import HeardReply
 from gate.checks.interruptions import STALE_MS
+from gate.events import Audio
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
+from gate.model.turns import Turn
 from gate.sound import Clip, Flaw
+from gate.sound.joints import SIDE_MS, goes_on
 from player.chunks import BREAK_MS
 from player.codecs import Samples
 
@@ -32,20 +36,28 @@ _OPENING_MS = 150
 def carried_over(
     call: HeardCall, heard: list[HeardReply], clips: list[Clip], flaws: list[Flaw]
 ) -> Iterator[Fault]:
-    """Find the unsent rest of an interrupted sentence, which gives itself away by starting inside a word."""
+    """Find the unsent rest of an interrupted sentence. It starts inside a word, or just where the old reply ended."""
     cut_starts = {
         flaw.clip: flaw
         for flaw in flaws
         if flaw.kind == "clipped_start"
         and (voice := clips[flaw.clip].voice)
         and flaw.at_ms < voice[0][0] + _OPENING_MS
-        and sum(to_ms - from_ms for from_ms, to_ms in voice if from_ms < voice[0][0] + BREAK_MS) >= STALE_MS
+        and _opens_with_words(clips[flaw.clip])
     }
-    following = {index: line for index in cut_starts if (line := interrupted_before(call, heard, index))}
-    if len(following) == len(cut_starts):  # Otherwise this agent loses the start of any reply.
-        for index, line in following.items():
-            if (flaw := cut_starts[index]).sure:
-                yield CARRIED_OVER.at(heard[index].heard_ms(flaw.at_ms), flaw.duration_ms, line)
+    if not all(interrupted_before(call, heard, index) for index in cut_starts):
+        return  # This agent loses the start of any reply.
+    for index, (one, clip) in enumerate(zip(heard, clips, strict=True)):
+        if not (line := interrupted_before(call, heard, index)):
+            continue
+        if (flaw := cut_starts.get(index)) and flaw.sure:
+            yield CARRIED_OVER.at(one.heard_ms(flaw.at_ms), flaw.duration_ms, line)
+        elif (
+            clip.whole_start
+            and _opens_with_words(clip)
+            and _takes_up(heard[index - 1], one, call.turns[line])
+        ):
+            yield CARRIED_OVER.at(one.reply.first_heard_ms, SIDE_MS, line)
 
 
 def interrupted_before(call: HeardCall, heard: list[HeardReply], index: int) -> int | None:
@@ -56,11 +68,30 @@ def interrupted_before(call: HeardCall, heard: list[HeardReply], index: int) -> 
     return turn.number if follows else None
 
 
+def _opens_with_words(clip: Clip) -> bool:
+    voice = clip.voice or ()
+    return sum(to_ms - from_ms for from_ms, to_ms in voice if from_ms < voice[0][0] + BREAK_MS) >= STALE_MS
+
+
+def _takes_up(old: HeardReply, new: HeardReply, turn: Turn) -> bool:
+    """Whether speech that follows the line and a silence goes on from the last sample that was sent before them."""
+    first = next((one.chunk for one in new.played if one.chunk.speech), None)
+    if first is None or new.reply.first_heard_ms < max(turn.voiced_to_ms, old.reply.last_heard_ms + BREAK_MS):
+        return False
+    audio, per_ms = new.audio, new.audio.rate / 1000
+    start = first.offset + round(max(0.0, first.speech[0][0] - SIDE_MS) * per_ms)
+    after = audio.read(start, round(4 * SIDE_MS * per_ms))
+    # A stream that never stops has zeros between the two.
+    back = min(start, round((new.reply.first_heard_ms - turn.start_ms) * per_ms))
+    return goes_on(np.trim_zeros(audio.read(start - back, back), "b"), np.trim_zeros(after, "f"), audio.rate)
+
+
 def returned(call: HeardCall, heard: list[HeardReply]) -> Iterator[Fault]:
     """Find audio of an interrupted reply, heard or cleared, that turns up again sample for sample."""
-    for turn in call.turns:
-        if turn.backchannel_of or not turn.cut_into:
-            continue
+    interruptions = [turn for turn in call.turns if turn.cut_into and not turn.backchannel_of]
+    events = (event for record in call.received for event in record.events) if interruptions else ()
+    chunks = sorted((event for event in events if isinstance(event, Audio)), key=lambda chunk: chunk.offset)
+    for turn in interruptions:
         old = turn.cut_into[-1]
         later = [one for one in heard if turn.start_ms < one.reply.first_speech_ms <= turn.end_ms]
         if not later or old.first_chunk is None or old.last_chunk is None:
@@ -69,7 +100,9 @@ def returned(call: HeardCall, heard: list[HeardReply]) -> Iterator[Fault]:
         probe = audio.rate * _PROBE_MS // 1000
         end = old.last_chunk.offset + round(old.last_chunk.duration_ms * audio.rate / 1000)
         offsets = range(old.first_chunk.offset, end - probe, probe)[:_MOST_PROBES]
-        probes = [samples.tobytes() for at in offsets if _is_speech(samples := audio.read(at, probe))]
+        # A background that plays in a loop comes round again too, so only the voice is looked for.
+        voiced = (at for at in offsets if _holds_voice(chunks, at + probe // 2, audio.rate))
+        probes = [samples.tobytes() for at in voiced if _is_speech(samples := audio.read(at, probe))]
         # What comes round again within the old reply, as a tone does, identifies nothing.
         whole = audio.read(offsets.start, len(offsets) * probe + probe).tobytes()
         probes = [bytes_ for bytes_ in probes if whole.find(bytes_) == whole.rfind(bytes_)]
@@ -86,6 +119,11 @@ def returned(call: HeardCall, heard: list[HeardReply]) -> Iterator[Fault]:
                 how = "started again" if found[0][0] == 0 else "came back"
                 yield RETURNED.at(at_ms, len(found) * _PROBE_MS, turn.number, how=how)
                 break
+
+
+def _holds_voice(chunks: list[Audio], offset: int, rate: int) -> bool:
+    chunk = chunks[max(0, bisect_right(chunks, offset, key=lambda chunk: chunk.offset) - 1)]
+    return any(from_ms <= (offset - chunk.offset) * 1000 / rate < to_ms for from_ms, to_ms in chunk.speech)
 
 
 def _is_speech(samples: Samples) -> bool:

@@ -1,15 +1,18 @@
 """What the sound checks make of whole calls, on the virtual clock."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from benchmarks import sound_faults as faults
+from gate.sound.joints import goes_on
 from player.codecs import to_samples
+from player.speech import voiced_span
 from tests.gate.protocols.agent import INTERRUPTION, LONG, QUESTION, Agent, place, says, words
 from tests.gate.protocols.dialects import Realtime, Twilio
-from tests.gate.sound.speech import RATE, joined, part, sends, sentence, vowel_ms, zeros
+from tests.gate.sound.speech import RATE, joined, lines, part, sends, sentence, vowel_ms, zeros
 from tests.harness import kinds
 
 WHOLE = sentence(LONG)
@@ -73,6 +76,39 @@ def test_the_rest_of_an_interrupted_sentence_must_not_open_the_next_reply(tmp_pa
     assert kinds(call(joined(part(unsent, vowel_ms(unsent)), sentence(24)))) == {"stale_audio"}
     # A chunk or two may already be on their way when the agent stops.
     assert "stale_audio" not in kinds(call(part(unsent, vowel_ms(unsent), vowel_ms(unsent) + 120)))
+
+
+@pytest.mark.parametrize("dialect", [Realtime, Twilio])
+@pytest.mark.parametrize("cut_ms", [1710, 2610])  # in soft vowels, where the start alone does not sound cut
+def test_a_reply_must_not_go_on_from_the_last_sample_before_the_interruption(tmp_path, dialect, cut_ms):
+    def unfinished(agent):
+        with mock.patch.object(agent.wire, "audio_done"):
+            yield from sends(part(WHOLE, 0, cut_ms))(agent)
+        yield 60_000
+
+    def call(second):
+        return place(tmp_path, Agent(dialect(), [unfinished, sends(second)]), [QUESTION, INTERRUPTION])
+
+    assert kinds(call(joined(part(WHOLE, cut_ms), sentence(24)))) == {"stale_audio"}
+    assert kinds(call(sentence(24))) == set()
+
+
+def test_other_speech_does_not_pass_for_a_continuation_however_closely_it_is_trimmed():
+    takes = lines(12)
+    starts = [part(take, voiced_span(take.samples, take.rate)[0]).samples for take in takes]
+    ends = [part(take, 0, at_ms).samples for take in takes for at_ms in range(300, 1700, 70)]
+    assert not any(goes_on(end, start, RATE) for end in ends for start in starts)
+
+
+def test_a_background_that_plays_in_a_loop_is_not_the_old_reply(tmp_path):
+    random = np.random.default_rng(1)
+    room = replace(
+        WHOLE,
+        samples=to_samples(random.normal(size=RATE) * np.repeat(random.uniform(30, 200, 20), RATE // 20)),
+    )
+    first, second = (joined(sentence(a), room, sentence(b)) for a, b in ((1, LONG), (24, 6)))
+    result = place(tmp_path, Agent(Realtime(), [sends(first), sends(second)]), [QUESTION, INTERRUPTION])
+    assert "stale_audio" not in kinds(result)
 
 
 def test_tones_are_listed_as_unchecked_and_the_summary_claims_nothing_of_the_voice(tmp_path):
