@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from gate.config.plan import Plan
 from gate.events import Closed, Reference
@@ -22,6 +21,7 @@ from gate.model.settings import Settings
 from gate.model.signalling import Signal
 from gate.model.wire import FRAME_MS, Unreachable
 from gate.protocols import Address, Protocol
+from gate.protocols.credentials import same_server
 from gate.store.folder import RunWriter
 from player.rules import Rule
 
@@ -100,8 +100,8 @@ class LiveCall:
         self._late_ms += await timer_step_ms()
         source, stamp = self._plan.scenario.agent.build_from, None
         if source and source.url:
-            # The agent's credentials go to the agent's own host alone.
-            own = urlsplit(source.url).netloc == urlsplit(self._address.url).netloc
+            # The agent's credentials go to the agent's own server alone, and never unencrypted if it has TLS.
+            own = same_server(source.url, self._address.url)
             body = await http.get(Address(source.url, self._address.headers if own else {}))
             text = body.decode("utf-8-sig", "replace")
             stamp = stamp_in(text, source.path) if source.path else text.strip().strip('"')

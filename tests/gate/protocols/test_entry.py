@@ -38,6 +38,22 @@ def assert_unsaved(folder, done, *secrets):
     assert [secret for secret in secrets if secret in everything] == []
 
 
+@pytest.mark.parametrize(("scheme", "sent"), [("ws", KEY), ("wss", None)])
+def test_the_page_with_the_build_gets_the_agents_headers_only_if_it_is_as_well_encrypted(
+    tmp_path, scheme, sent
+):
+    keys = []
+
+    async def build(request):
+        keys.append(request.headers.get("X-Key"))
+        raise web.HTTPNotFound
+
+    with served({"/build": build}) as host:
+        agent = {"url": f"{scheme}://{host}/", "headers": {"X-Key": KEY}}
+        assert run(tmp_path, agent | {"build_from": {"url": f"http://{host}/build"}}).returncode == 3
+    assert keys == [sent]
+
+
 async def voice(request):
     form, signature = dict(await request.post()), request.headers.get("X-Twilio-Signature", "")
     if not RequestValidator(KEY).validate(str(request.url), form, signature):
