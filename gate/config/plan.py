@@ -130,7 +130,8 @@ def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
     echo = file.Echo() if scenario.echo is True else scenario.echo or None
     build = overrides.build or agent.build
     settings = Settings(
-        scenario=secrets.blank(scenario.name or path.stem),
+        # The file's name is saved anyway, in the command that repeats the call.
+        scenario=secrets.blank(scenario.name) if scenario.name else path.stem,
         agent=secrets.blank_url(shown_url) if shown_url else "the reference agent",
         reference=url is None,
         protocol=name,

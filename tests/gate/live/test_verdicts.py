@@ -53,8 +53,7 @@ def results(served, tmp_path_factory):
         write_scenario(folder, f"{number:02}", **scenario).rename(folder / f"{number:02} {name}.yaml")
     done = place(folder, "--parallel", 6, "--out", folder / "runs", timeout=220)
     assert done.returncode == 1, done.stderr
-    # By number: a name that is also a value in the URL's query is blanked.
-    return {list(CALLS)[int(result["scenario"][:2])]: result for result in done.results}
+    return {result["scenario"].partition(" ")[2]: result for result in done.results}
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -10,6 +10,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from gate.config.overrides import Overrides
+from gate.config.plan import make_plans
 from gate.events import Text
 from gate.model.records import Received, Tick
 from gate.model.redaction import Secrets
@@ -60,6 +62,15 @@ def test_an_issued_credential_is_blanked_inside_nested_json():
         json.dumps({"body": json.dumps({"token": "a/b", "n": "x"}).replace("/", "\\/")})
     )
     assert json.loads(json.loads(blanked)["body"]) == {"token": "***", "n": "x"}
+
+
+@pytest.mark.parametrize(("name", "shown"), [("", "booking"), ("name: booking", "***")])
+def test_a_query_value_is_blanked_in_a_scenarios_name_but_not_in_its_files(tmp_path, name, shown):
+    path = tmp_path / "booking.yaml"
+    path.write_text(f"agent:\n  url: ws://127.0.0.1:1/?flow=booking\ngreeting: required\n{name}")
+    (plan,) = make_plans(path, Overrides())
+    assert (plan.settings.scenario, plan.settings.agent) == (shown, "ws://127.0.0.1:1/?flow=***")
+    assert str(path) in plan.command
 
 
 def delta(at_ms, text, kind="words"):
