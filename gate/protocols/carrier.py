@@ -12,7 +12,16 @@ import msgspec
 from gate import events as ev
 from gate.model.redaction import BLANK
 from gate.model.wire import FRAME_MS, Message, Sound
-from gate.protocols.base import Config, Output, Protocol, parse_json, text_option, wire_bps
+from gate.protocols.base import (
+    Config,
+    Output,
+    Protocol,
+    from_base64,
+    parse_json,
+    text_option,
+    to_base64,
+    wire_bps,
+)
 from player.codecs import AudioFormat, Samples, encode
 
 KEY_MS = 200  # how long the caller is said to hold a key down
@@ -158,6 +167,48 @@ class Carrier(Protocol):
         except (ValueError, RecursionError):
             return text
         return text if blanked == fields else msgspec.json.encode(blanked).decode()
+
+
+class TwilioLike(Carrier):
+    """Speaks Twilio's shape of message, whose body lies under the name of its `event`."""
+
+    sequence_key: ClassVar[str] = "sequence_number"
+    stream_key: ClassVar[str]
+    media_track: ClassVar[Mapping[str, str]] = {"track": "inbound"}
+    stream: str  # the id of this call's stream
+
+    def is_for_this_call(self, fields: dict[str, Any]) -> bool:
+        """Say whether one of the agent's messages names this call's stream."""
+        return fields.get(self.stream_key) == self.stream
+
+    def media(self, now_ms: float, data: bytes) -> Iterable[Output]:
+        """Take the audio of one of the agent's messages."""
+        return self.play(now_ms, data)
+
+    def command(self, now_ms: float, fields: dict[str, Any]) -> Iterator[Output]:
+        match event := fields.get("event"):
+            case "media" | "mark" | "clear" if not self.is_for_this_call(fields):
+                yield self.dropped(f"`{event}` without this call's {self.stream_key}", audio=event == "media")
+            case "media":
+                yield from self.media(now_ms, from_base64(fields["media"]["payload"]))
+            case "mark":
+                name = fields["mark"]["name"]
+                yield self.mark(name, lambda cleared: self.send_event("mark", {"name": name}))
+            case "clear":
+                yield self.clear()
+            case _:
+                yield self.dropped("a message other than media, mark or clear")
+
+    def send_media(self, data: bytes) -> None:
+        place = {**self.media_track, "chunk": str(self.chunks + 1), "timestamp": str(self.stream_ms)}
+        self.send_event("media", {**place, "payload": to_base64(data)})
+
+    def send_event(self, event: str, body: dict[str, Any]) -> None:
+        """Send a numbered message that names the stream."""
+        sequence = str(self.next_sequence())
+        self.send_json(
+            {"event": event, self.sequence_key: sequence, self.stream_key: self.stream, event: body}
+        )
 
 
 def _blanked(value: Any, names: set[str]) -> Any:

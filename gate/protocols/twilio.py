@@ -1,15 +1,13 @@
 """Twilio Media Streams, with the gate in Twilio's place."""
 
 import secrets
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from gate import events as ev
 from gate.model.wire import Unreachable
-from gate.protocols.base import Address, Config, Output, Post, Request, from_base64, text_option, to_base64
-from gate.protocols.carrier import Carrier
+from gate.protocols.base import Address, Config, Post, Request, text_option
+from gate.protocols.carrier import TwilioLike
 from gate.protocols.credentials import checked_url, is_loopback, is_secure, keep_secret, same_server
 from gate.protocols.twilio_signature import Signer
 from gate.protocols.twiml import find_stream
@@ -20,11 +18,12 @@ _CHECK = (
 )
 
 
-class Twilio(Carrier):
+class Twilio(TwilioLike):
     """Enters by the voice webhook or by the socket, and signs its requests as Twilio does."""
 
     name = "Twilio"
-    option_names = (*Carrier.option_names, *Signer.option_names, "account_sid", "method")
+    sequence_key, stream_key = "sequenceNumber", "streamSid"
+    option_names = (*TwilioLike.option_names, *Signer.option_names, "account_sid", "method")
 
     def __init__(self, config: Config) -> None:
         super().__init__(config, AudioFormat("ulaw", 8000))
@@ -32,7 +31,7 @@ class Twilio(Carrier):
         self._method = text_option(config, "method", "POST").upper()
         if self._method not in ("GET", "POST"):
             raise ValueError("`options.method` must be GET or POST")
-        self._stream = f"MZ{secrets.token_hex(16)}"
+        self.stream = f"MZ{secrets.token_hex(16)}"
         account = text_option(config, "account_sid", f"AC{secrets.token_hex(16)}")
         self._ids = {"accountSid": account, "callSid": f"CA{secrets.token_hex(16)}"}
 
@@ -88,38 +87,16 @@ class Twilio(Carrier):
     def open(self, now_ms: float) -> None:
         self.send_json({"event": "connected", "protocol": "Call", "version": "1.0.0"})
         start = {
-            "streamSid": self._stream,
+            "streamSid": self.stream,
             **self._ids,
             "tracks": ["inbound"],
             "customParameters": self.parameters,
             "mediaFormat": {"encoding": "audio/x-mulaw", "sampleRate": 8000, "channels": 1},
         }
-        self._send("start", start)
-
-    def command(self, now_ms: float, fields: dict[str, Any]) -> Iterator[Output]:
-        match event := fields.get("event"):
-            case "media" | "mark" | "clear" if fields.get("streamSid") != self._stream:
-                yield self.dropped(f"`{event}` without this call's streamSid", audio=event == "media")
-            case "media":
-                yield from self.play(now_ms, from_base64(fields["media"]["payload"]))
-            case "mark":
-                name = fields["mark"]["name"]
-                yield self.mark(name, lambda cleared: self._send("mark", {"name": name}))
-            case "clear":
-                yield self.clear()
-            case _:
-                yield self.dropped("a message other than media, mark or clear")
-
-    def send_media(self, data: bytes) -> None:
-        place = {"track": "inbound", "chunk": str(self.chunks + 1), "timestamp": str(self.stream_ms)}
-        self._send("media", {**place, "payload": to_base64(data)})
+        self.send_event("start", start)
 
     def send_dtmf(self, now_ms: float, digit: str) -> None:
-        self._send("dtmf", {"track": "inbound_track", "digit": digit})
+        self.send_event("dtmf", {"track": "inbound_track", "digit": digit})
 
     def close(self, now_ms: float) -> None:
-        self._send("stop", self._ids)
-
-    def _send(self, event: str, body: dict[str, Any]) -> None:
-        sequence = str(self.next_sequence())
-        self.send_json({"event": event, "sequenceNumber": sequence, "streamSid": self._stream, event: body})
+        self.send_event("stop", self._ids)
