@@ -24,7 +24,7 @@ class Pump:
         self._timer: asyncio.TimerHandle | None = None
 
     def attach(self, line: Line, deliver: Callable[[list[Message]], None]) -> None:
-        """`deliver` is given the line's messages, and a last, perhaps empty, list when it hangs up."""
+        """Run a line. `deliver` is given its messages, and a last, perhaps empty, list when it hangs up."""
         self._lines[line] = deliver
         self.run()
 

@@ -92,7 +92,7 @@ class RtcCall:
         self._peer.on("connectionstatechange", self._on_state)
 
     async def answer(self, offer: str) -> str:
-        """Raises ValueError for an offer that cannot be answered."""
+        """Return the answer to an SDP offer. Raise ValueError if there can be none."""
         self._audio = self._peer.addTransceiver(_Speaker(self._pull))
         codecs = RTCRtpSender.getCapabilities("audio").codecs
         self._audio.setCodecPreferences([codec for codec in codecs if codec.mimeType == "audio/opus"])

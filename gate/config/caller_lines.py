@@ -26,7 +26,7 @@ BACKCHANNEL_AFTER_MS = 1000.0
 
 
 def find_file(base: Path, written: str) -> Path:
-    """A path as it may have been written on another system: with backslashes, or in another case."""
+    """Find a file whose path may have been written on another system: with backslashes, or in another case."""
     if (base / written).exists():
         return base / written
     path = base
@@ -47,7 +47,7 @@ def prepare_line(
 ) -> tuple[settings.Line, tuple[Samples, int]]:
     """Return what the judge must know of a line, and its samples with their rate."""
     _check_keys(line, reader, place)
-    keys = re.sub(r"[\s-]", "", line.dtmf or "")
+    keys = line.keys
     if line.silence is not None:
         samples, rate, voiced = np.zeros(round(line.silence * 8), np.int16), 8000, (0.0, 0.0)
     elif line.dtmf is not None:

@@ -11,7 +11,7 @@ _MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 
 
 def find_chromium(given: str | None, base: Path) -> str:
-    """The browser's program. `given` may be relative to `base`. Raises ValueError with the remedy."""
+    """Find the browser's program. `given` may be relative to `base`. Raise ValueError with the remedy."""
     if find_spec("playwright") is None:
         raise ValueError("driving a page needs the browser extra: pip install 'playgate[browser]'")
     if given:

@@ -47,7 +47,7 @@ def steps_of(client: file.Client) -> list[file.Step]:
 
 
 def wait_ms(step: file.Step) -> float | None:
-    """None if the step waits for a selector, which never starts with a digit. Raises ValueError."""
+    """Return a step's wait, or None for a selector, which never starts with a digit. May raise ValueError."""
     return parse_duration_ms(step.wait) if step.wait and re.match(r"\s*\.?\d", step.wait) else None
 
 

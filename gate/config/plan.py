@@ -80,7 +80,7 @@ class Plan:
 
     def keys(self, line: int) -> str:
         """The keys that a line presses. They may be a PIN, so they are not among the settings."""
-        return re.sub(r"[\s-]", "", self.scenario.lines[line - 1].dtmf or "")
+        return self.scenario.lines[line - 1].keys
 
     def protocol(self) -> Protocol:
         """Make a fresh protocol object for this call."""
@@ -94,7 +94,7 @@ class Plan:
 
 
 def make_plans(path: Path, overrides: Overrides) -> list[Plan]:
-    """A plan for each profile."""
+    """Read and check a scenario, and make a plan for each of its profiles."""
     secrets = Secrets()
     reader = YamlReader(path, secrets)
     scenario = reader.read(file.Scenario)

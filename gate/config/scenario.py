@@ -1,6 +1,7 @@
 """The scenario file's keys. `yaml_reader` fills these in, and the JSON Schema is made from them."""
 
 import json
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -51,7 +52,10 @@ class IceServer(_Section):
 class Agent(_Section):
     """The agent to call. With no `url`, the reference agent."""
 
-    url: Annotated[str | None, _doc("ws:// or wss:// for a WebSocket, http:// or https:// for WebRTC")] = None
+    url: Annotated[
+        str | None,
+        _doc("A WebSocket, a SIP address, or http(s):// for WebRTC, a webhook or an API"),
+    ] = None
     protocol: Annotated[
         str | None, _doc("A name from docs/protocols.md, such as realtime or twilio, or a plugin's")
     ] = None
@@ -105,6 +109,11 @@ class Line(_Section):
     wait: Annotated[Duration | None, _doc("Start no sooner than this after the agent's last word")] = None
     tool: Annotated[bool, _doc("A filler comes first, and the answer is what follows it")] = False
     silence: Annotated[Duration | None, _doc("Say nothing for this long")] = None
+
+    @property
+    def keys(self) -> str:
+        """The keys to press, without the spaces and dashes between them."""
+        return re.sub(r"[\s-]", "", self.dtmf or "")
 
 
 class Caller(_Section):

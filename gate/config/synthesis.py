@@ -34,7 +34,7 @@ _BAD_INPUT = 2
 
 
 def synthesise(text: str, voice: str | None = None, base: Path | None = None) -> tuple[Samples, int]:
-    """`text` as speech, and its rate. `voice` is a Piper name, or a folder or model under `base`."""
+    """Return `text` as speech, and its rate. `voice` is a Piper name, or a folder or model under `base`."""
     text = " ".join(text.split())
     if not any(letter.isalnum() for letter in text):
         raise InputError(f"There is nothing to say in {text!r}. Give the line some words.")

@@ -7,7 +7,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 import msgspec
 
 from gate.config.connect import Connect
-from gate.live.stamps import stamp_in
+from gate.live.json_path import text_at
 from gate.model.wire import Unreachable
 from gate.protocols.base import Address, Post, Protocol, Request, with_header
 from gate.protocols.credentials import is_header, issued_url, same_server
@@ -95,7 +95,7 @@ def _same_transport(protocol: Protocol, url: str, planned: str) -> bool:
 
 
 def _value(reply: str, path: str, key: str) -> str:
-    if value := (stamp_in(reply, path) or "").strip():
+    if value := (text_at(reply, path) or "").strip():
         return value
     try:
         names = ", ".join(list(msgspec.json.decode(reply, type=dict[str, object]))[:20])

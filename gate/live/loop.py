@@ -10,16 +10,16 @@ from gate.config.plan import Plan
 from gate.events import Closed, Reference
 from gate.live.clock import timer_step_ms
 from gate.live.entry import Entry
+from gate.live.json_path import text_at
 from gate.live.session import Session
 from gate.live.shutdown import Interrupt
-from gate.live.stamps import stamp_in
 from gate.live.transports import make_transport
 from gate.live.transports.base import Flood, Incoming, Transport
 from gate.live.transports.http import Http
 from gate.model.records import Ended, Note, Stall
 from gate.model.settings import Settings
 from gate.model.signalling import Signal
-from gate.model.wire import FRAME_MS, Unreachable
+from gate.model.wire import FRAME_MS, STAMP_HEADER, Unreachable
 from gate.protocols import Address, Protocol
 from gate.protocols.credentials import same_server
 from gate.store.folder import RunWriter
@@ -34,7 +34,6 @@ LATE_MS = 6.0
 _CLOSE_WATCH_MS = FRAME_MS / 2
 _DRAIN_ROUNDS = 50
 _SIGNAL_LAG_S = 0.1
-DEFAULT_STAMP_HEADER = "X-Build"
 REFERENCE_HEADER = "X-Playgate-Reference"
 
 
@@ -96,7 +95,7 @@ class LiveCall:
                 await http.client.close()
 
     async def _dial(self, http: Http, entry: Entry | None = None) -> str | None:
-        """Returns the agent's build stamp, if it shows one this early."""
+        """Connect, and return the agent's build stamp if it shows one this early."""
         self._late_ms += await timer_step_ms()
         source, stamp = self._plan.scenario.agent.build_from, None
         if source and source.url:
@@ -104,7 +103,7 @@ class LiveCall:
             own = same_server(source.url, self._address.url)
             body = await http.get(Address(source.url, self._address.headers if own else {}))
             text = body.decode("utf-8-sig", "replace")
-            stamp = stamp_in(text, source.path) if source.path else text.strip().strip('"')
+            stamp = text_at(text, source.path) if source.path else text.strip().strip('"')
         address = await entry.enter(self._address) if entry else self._address
         # Retell says only now which transport carries the call.
         if entry and (name := self._protocol.transport(address.url)) != self._plan.settings.transport:
@@ -113,9 +112,7 @@ class LiveCall:
         if REFERENCE_HEADER in http.response_headers:
             self._session.announce(0.0, Reference())
         if source is None or source.header:
-            stamp = http.response_headers.get(
-                source.header if source and source.header else DEFAULT_STAMP_HEADER
-            )
+            stamp = http.response_headers.get(source.header if source and source.header else STAMP_HEADER)
         return stamp and stamp.encode(errors="replace").decode().strip()
 
     def _now_ms(self, at_s: float | None = None) -> float:

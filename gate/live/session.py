@@ -19,9 +19,9 @@ from gate.call.tracks import agent_track
 from gate.config.caller_lines import DTMF_SPACING_MS
 from gate.config.plan import Plan
 from gate.live.background import BackgroundTrack
+from gate.live.json_path import text_at
 from gate.live.microphone import Microphone
 from gate.live.script import Script
-from gate.live.stamps import stamp_in
 from gate.live.uplink import Uplink
 from gate.model import ceilings
 from gate.model.records import BackgroundPacket, Ended, LineStarted, Received, Record, Sent, Tick, TurnEnded
@@ -99,7 +99,7 @@ class Session:
         self._post()
 
     def receive(self, now_ms: float, message: Message | Packet) -> None:
-        """A message from the agent, as it leaves the socket."""
+        """Take a message from the agent, as it leaves the socket."""
         if self._deaf:
             return
         now_ms, size = self._arrival(now_ms), wire_bytes(message)
@@ -113,7 +113,7 @@ class Session:
             self._hold(Received(now_ms, self._stream.send(now_ms, size), size, []), message)
 
     def announce(self, now_ms: float, event: ev.Event) -> None:
-        """An event that is no message, such as a close. It waits its turn in the shaper like one."""
+        """Take an event that is no message, such as a close. It waits its turn in the shaper like one."""
         if not self._deaf:
             self._deaf = isinstance(event, ev.Closed)
             now_ms = self._arrival(now_ms)
@@ -159,7 +159,7 @@ class Session:
         return self._uplink.due(now_ms)
 
     def hang_up(self, end: Ended) -> list[Message | Packet]:
-        """Returns the last messages for the agent, which wait for no shaper."""
+        """End the call, and return the last messages for the agent, which wait for no shaper."""
         self._script.flush()
         self.call.stop(end.at_ms)
         self._playing.stop(end.at_ms)
@@ -253,7 +253,7 @@ class Session:
         if not has_audio:
             raw = self._protocol.as_text(message)
             record.raw = self._for_timeline(raw)
-            if self.call.stamp is None and (stamp := stamp_in(raw, self._plan.stamp_path)):
+            if self.call.stamp is None and (stamp := text_at(raw, self._plan.stamp_path)):
                 record.events.append(ev.Stamp(stamp[: ceilings.FIELD_CHARS]))
 
     def _event(self, output: Output) -> ev.Event | None:

@@ -28,7 +28,7 @@ class Uplink:
         return self._in_flight[0][0] if self._in_flight else inf
 
     def send(self, now_ms: float, message: Message | Packet) -> float | None:
-        """When it will reach the agent; None if it is lost."""
+        """Queue a message. Return when it will reach the agent, or None if it is lost."""
         size = wire_bytes(message)
         packet = isinstance(message, Packet)
         times = self._datagrams.send(now_ms, size) if packet else (self._stream.send(now_ms, size),)

@@ -1,3 +1,5 @@
+"""The error for bad input, and the hint that goes with a misspelt name."""
+
 from collections.abc import Iterable
 
 
@@ -6,7 +8,7 @@ class InputError(Exception):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The remedy for a name that is not among `known`."""
+    """Suggest what to write in place of a name that is not among `known`."""
     from difflib import get_close_matches
 
     names = list(known)

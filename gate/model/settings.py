@@ -131,9 +131,7 @@ class Settings(Struct, kw_only=True):
     lines: list[Line] = []
     limits: Limits = field(default_factory=Limits)
     echo: Echo | None = None
-    caller_snr_db: float | None = (
-        None  # how far the lines stand above the caller's background, if there is one
-    )
+    caller_snr_db: float | None = None  # how far the lines stand above the caller's background, if any
     expected_build: str | None = None
     page: Page | None = None
     baseline: Baseline | None = None

@@ -14,6 +14,9 @@ MIN_RATE, MAX_RATE = 1000, 384_000
 
 Message = str | bytes
 
+# Where an agent shows its build, unless the scenario says otherwise.
+STAMP_HEADER = "X-Build"
+
 # IP, UDP, RTP and SRTP's tag.
 PACKET_OVERHEAD_BYTES = 50
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import msgspec
 
-from gate.events import Blocked, Closed, Event
+from gate.events import Blocked, Closed, Event, Observed
 from gate.model.redaction import Secrets
 from gate.model.wire import Message, Sound, Unreachable
 from gate.protocols.credentials import credentials_in
@@ -118,6 +118,7 @@ class Protocol(ABC):
         self.outbox: list[Message] = []
         # Events that no message of the agent's brought, such as one that `tick` finds to be due.
         self.notices: list[Event] = []
+        self.seen_signals: set[str] = set()
         for value in credentials_in(config.session):
             config.secrets.add(value)
 
@@ -213,6 +214,12 @@ class Protocol(ABC):
         if isinstance(message, str):
             return message
         return message.decode(errors="replace") if message[:1] == b"{" else f"({len(message)} bytes)"
+
+    def see_signal(self, signal: str) -> Iterator[Observed]:
+        """Give the event that says that this agent sends a signal, the first time that it does."""
+        if signal not in self.seen_signals:
+            self.seen_signals.add(signal)
+            yield Observed([signal])
 
     def send_json(self, message: Mapping[str, Any]) -> None:
         """Send a JSON object in a text frame."""

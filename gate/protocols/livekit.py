@@ -59,7 +59,6 @@ class LiveKit(RoomProtocol):
             except ValueError as error:
                 raise ValueError(f"`options.join_timeout`: {error}") from None
         self.absent_remedy = _absent_remedy(self._credentials)
-        self._seen: set[str] = set()
         self._streams: dict[str, _Stream] = {}
         self._state = ""
         self._follows_session = False
@@ -138,11 +137,6 @@ class LiveKit(RoomProtocol):
         to = [agent.identity] if agent else []
         self.outbox.append(pack(models.DataPacket(destination_identities=to, **content)))  # type: ignore[arg-type]
 
-    def _observe(self, signal: str) -> Iterator[Output]:
-        if signal not in self._seen:
-            self._seen.add(signal)
-            yield ev.Observed([signal])
-
     def _next_turn(self) -> None:
         """One turn can have several final transcripts, so they share an id until the agent or the caller moves on."""
         self._turn, self._turn_taken = self._turn + self._turn_taken, False
@@ -151,7 +145,7 @@ class LiveKit(RoomProtocol):
         before, self._state = self._state, state
         if state == before:
             return
-        yield from self._observe("done")
+        yield from self.see_signal("done")
         if before == "speaking":
             self._wordless_until_ms = min(self._wordless_until_ms, now_ms + _WORDS_TRAIL_MS)
             # The agent pauses as soon as it hears the caller, and files the reply only when it is sure.
@@ -179,7 +173,7 @@ class LiveKit(RoomProtocol):
     def _words(self, text: str) -> Iterator[Output]:
         if text:
             self._wordless_until_ms = 0.0
-            yield from self._observe("text")
+            yield from self.see_signal("text")
             yield ev.Text(text, self._reply)
 
     def _chunk(self, stream: _Stream, content: bytes) -> Iterator[Output]:
@@ -198,18 +192,18 @@ class LiveKit(RoomProtocol):
                 )
         elif stream.header.attributes.get("lk.transcription_final") == "true" and stream.content.strip():
             self._turn_taken = True
-            yield from self._observe("caller_turn")
+            yield from self.see_signal("caller_turn")
             yield ev.CallerTurn(f"turn-{self._turn}", stream.content.decode(errors="replace").strip())
 
     def _session(self, now_ms: float, event: session.AgentSessionEvent) -> Iterator[Output]:
-        yield from self._observe("tools")
+        yield from self.see_signal("tools")
         match event.WhichOneof("event"):
             case "agent_state_changed":
                 change = event.agent_state_changed
                 old, new = (_STATES.get(state, "idle") for state in (change.old_state, change.new_state))
                 self._follows_session |= self._state in ("", old, new)
                 if self._follows_session:
-                    yield from self._observe("clear")
+                    yield from self.see_signal("clear")
                     yield from self._enter(now_ms, new)
             case "user_state_changed":
                 self._hears_caller = event.user_state_changed.new_state == session.US_SPEAKING

@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from livekit.protocol import models, rtc
 
 from gate import events as ev
+from gate.model.redaction import BLANK
 from gate.model.wire import Message
 from gate.protocols.base import Config, Output, Protocol, parse_json
 from player.codecs import Samples
@@ -155,7 +156,7 @@ class RoomProtocol(Protocol):
             return super().as_text(message)
         fields = MessageToDict(content, preserving_proto_field_name=True)
         if "sip_dtmf" in fields:
-            fields["sip_dtmf"] = "***"  # the keys may spell a PIN
+            fields["sip_dtmf"] = BLANK  # the keys may spell a PIN
         for part, name in (
             ("user", "payload"),
             ("stream_header", "inline_content"),

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from gate import events as ev
+from gate.model.redaction import BLANK
 from gate.model.wire import Message, Sound, Unreachable
 from gate.protocols.base import (
     Address,
@@ -85,7 +86,7 @@ class Pipecat(Protocol):
         self._model = _Model()
         self._sent = 0
         self._version = (0, 0)
-        self._shows_speaking = self._speaking = False
+        self._speaking = False
         self._caller_ms = -inf  # when the bot last heard the caller start
         self._segments: set[object] = set()  # a sentence is sent again at each step of its progress
         self._has_segments = False  # the latest utterance has
@@ -135,9 +136,7 @@ class Pipecat(Protocol):
             case "bot-started-speaking":
                 self._speaking = True
                 self._has_segments = model.unspoken = False
-                if not self._shows_speaking:
-                    self._shows_speaking = True
-                    yield ev.Observed(["done"])
+                yield from self.see_signal("done")
             case "bot-stopped-speaking":
                 self._speaking = False
                 cut = self._version < (2, 0) and now_ms < self._caller_ms + _CUT_MS
@@ -187,7 +186,7 @@ class Pipecat(Protocol):
         trails = model.answering and model.streams_text and not model.answered
         self._words.append("" if trails else f"{text.strip()} ")
         # After a tool they wait, until their audio is sure to have opened a reply apart from the filler's.
-        if not self._shows_speaking or (self._speaking and not model.after_tool):
+        if "done" not in self.seen_signals or (self._speaking and not model.after_tool):
             yield from self._give_words()
 
     def _give_words(self) -> Iterator[Output]:
@@ -230,7 +229,7 @@ class Pipecat(Protocol):
             content = None
         if not isinstance(content, str):
             return f"({len(message)} bytes)"
-        return re.sub(r'(?<="buttons":\[")[\d*#]', "***", content)  # the keys may spell a PIN
+        return re.sub(r'(?<="buttons":\[")[\d*#]', BLANK, content)  # the keys may spell a PIN
 
     def _send(self, kind: str, data: dict[str, Any], id: str | None = None) -> None:
         self._sent += 1

@@ -45,7 +45,7 @@ class Retell(RoomProtocol):
             "agent_id": text_option(config, "agent_id")
         }
         self.absent_remedy = "Look for the call in Retell's call history"
-        self._in_room = self._talks = False
+        self._in_room = False
         self._hang_up: Request | None = None
 
     @classmethod
@@ -117,9 +117,8 @@ class Retell(RoomProtocol):
         """Take the end of the agent's talking for an audio-done."""
         if packet.participant_identity == "server" and packet.HasField("user"):
             kind = parse_json(packet.user.payload).get("event_type")
-            if kind == "agent_start_talking" and not self._talks:
-                self._talks = True
-                yield ev.Observed(["done"])
+            if kind == "agent_start_talking":
+                yield from self.see_signal("done")
             elif kind == "agent_stop_talking":
                 yield ev.AudioDone()
 

@@ -58,7 +58,6 @@ class Vapi(Protocol):
         self._call: dict[str, Any] | None = None  # while it may be open
         self._api_url = ""
         self._captions = Captions()
-        self._seen: set[str] = set()
         self._lines = 0
         self._dropped = False
         self._stopped_ms = self._called_ms = self._busy_until_ms = inf
@@ -116,14 +115,14 @@ class Vapi(Protocol):
             case "speech-update", "assistant":
                 yield from self._speech(now_ms, started=fields["status"] == "started")
             case "transcript", "assistant" if fields.get("transcriptType") == "final":
-                yield from self._observed("text")
+                yield from self.see_signal("text")
                 yield from self._captions.words(now_ms, f"{fields['transcript']} ")
             case "transcript", "user" if fields.get("transcriptType") == "final":
-                yield from self._observed("caller_turn")
+                yield from self.see_signal("caller_turn")
                 # A line comes in several final pieces.
                 yield ev.CallerTurn(f"line-{self._lines}", fields["transcript"])
             case "user-interrupted", _:
-                yield from self._observed("clear")
+                yield from self.see_signal("clear")
                 yield ev.Clear()
             case "tool-calls", _:
                 yield from self._tools_called(now_ms, fields["toolCallList"])
@@ -134,17 +133,12 @@ class Vapi(Protocol):
             case "error", _:
                 yield ev.AgentError(str(fields.get("error") or fields.get("message")))
 
-    def _observed(self, signal: str) -> Iterator[Output]:
-        if signal not in self._seen:
-            self._seen.add(signal)
-            yield ev.Observed([signal])
-
     def _speech(self, now_ms: float, *, started: bool) -> Iterator[Output]:
         if not started:
             self._stopped_ms = now_ms  # the event may overtake the last of the audio
             return
-        if "done" not in self._seen:
-            yield from self._observed("done")
+        if "done" not in self.seen_signals:
+            yield from self.see_signal("done")
             yield ev.Busy(False)
         if self._stopped_ms < inf:
             self._stopped_ms = inf
@@ -153,7 +147,7 @@ class Vapi(Protocol):
             yield self._idle()
 
     def _tools_called(self, now_ms: float, calls: list[dict[str, Any]]) -> Iterator[Output]:
-        if "tools" in self._seen:
+        if "tools" in self.seen_signals:
             for call in calls:
                 yield ev.ToolStart(call["id"], (call.get("function") or call).get("name") or "")
         else:  # an assistant shows no results by default, so these calls might never end
@@ -164,7 +158,7 @@ class Vapi(Protocol):
         call = result["toolCallId"]
         if self._called_ms < inf:
             yield self._idle()
-        yield from self._observed("tools")
+        yield from self.see_signal("tools")
         yield ev.ToolStart(call, result.get("name") or "")  # ignored if it is open already
         yield ev.ToolEnd(call)
         self._captions.next_reply()

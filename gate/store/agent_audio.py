@@ -29,7 +29,7 @@ class Ingest:
         self._rtp: RtpDecoder | None = None
 
     def sound(self, sound: Sound) -> Audio | None:
-        """None if it holds no whole sample yet."""
+        """Decode and save a chunk of the agent's audio. Return None until a whole sample has come."""
         if not isinstance(sound.reply, str | None):
             raise TypeError("the id of a reply must be text")
         if not MIN_RATE <= sound.format.rate <= MAX_RATE:
@@ -43,7 +43,7 @@ class Ingest:
         return audio
 
     def end_reply(self, reply: str | None) -> None:
-        """A spare byte that is left now belongs to no sample, and must not shift the next reply."""
+        """End a reply, and drop any spare byte, which would shift the samples of the next."""
         self._decoders.pop((reply, "pcm16"), None)
         self.pause()
 

@@ -73,7 +73,7 @@ class Wav:
 
     @classmethod
     def open(cls, path: Path) -> "Wav | None":
-        """None if it is missing, or was cut off before its first sample."""
+        """Open a file. Return None if it is missing, or was cut off before its first sample."""
         if not path.exists() or (size := path.stat().st_size) < _WAV_HEADER.size:
             return None
         file = path.open("rb")
@@ -91,13 +91,13 @@ class Wav:
         self._file.write(_WAV_HEADER.pack(b"RIFF", size + 36, *fields))
 
     def append(self, samples: Samples) -> int:
-        """Returns the offset of the first sample."""
+        """Add samples, and return the offset of the first."""
         self._file.write(encode(samples, "pcm16"))
         self.length += len(samples)
         return self.length - len(samples)
 
     def read(self, offset: int, length: int) -> Samples:
-        """Fewer than `length` where the file ends."""
+        """Read `length` samples, or fewer where the file ends."""
         self._file.seek(_WAV_HEADER.size + 2 * min(offset, self.length))
         data = self._file.read(2 * max(0, min(length, self.length - offset)))
         self._file.seek(0, os.SEEK_END)
@@ -294,7 +294,7 @@ def _plain_file(path: Path) -> Path:
 
 
 def open_run(path: Path | str) -> Run:
-    """`path` is a run's folder, a file in it, or `last`."""
+    """Open and check a saved run. `path` is its folder, a file in it, or `last`."""
     folder = find_run(path)
     header, records = timeline.read(_plain_file(folder / TIMELINE))
     run = Run(folder, header, records)

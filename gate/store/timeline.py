@@ -27,7 +27,7 @@ def encode(record: Header | Record) -> bytes:
 
 
 def read(path: Path) -> tuple[Header, list[Record]]:
-    """A last line that was cut off is left out; any other damage is an InputError."""
+    """Read a timeline. A last line that was cut off is left out; any other damage is an InputError."""
     lines = _lines(path)
     header = _header(path, next(lines, b""))
     records = []

@@ -18,14 +18,14 @@ from gate.live.browser.chromium import blank_page
 from gate.live.browser.probe_link import ProbeLink
 from gate.live.browser.relay import Relay, Socket
 from gate.live.browser.session import PageSession
-from gate.live.loop import DEFAULT_STAMP_HEADER, REFERENCE_HEADER, LiveCall
+from gate.live.loop import REFERENCE_HEADER, LiveCall
 from gate.live.session import Session
 from gate.live.shutdown import Interrupt
 from gate.live.transports.base import Listener, Transport
 from gate.live.transports.http import Http
 from gate.model import ceilings
 from gate.model.records import Ended, PageError, PageStamp
-from gate.model.wire import Message, Unreachable
+from gate.model.wire import STAMP_HEADER, Message, Unreachable
 from gate.model.wording import span
 from gate.protocols import Address, Protocol
 from gate.store.folder import RunWriter
@@ -238,7 +238,7 @@ class PageLiveCall(LiveCall):
                 self._in_call(lambda now_ms: self._session.announce(now_ms, ev.Reference()))
             self._begun.set()
             source = self._plan.scenario.agent.build_from
-            header = source.header if source else DEFAULT_STAMP_HEADER
+            header = source.header if source else STAMP_HEADER
             if header and (stamp := socket.response_headers.get(header, "").encode(errors="replace").strip()):
                 event = ev.Stamp(stamp.decode()[: ceilings.FIELD_CHARS])
                 self._in_call(lambda now_ms: self._session.announce(now_ms, event))

@@ -43,7 +43,7 @@ class ProbeLink:
     def take(
         self, now_ms: float, zero_ms: float, probe: Socket, report: messages.Report | messages.Block | Closed
     ) -> None:
-        """`zero_ms` is the time of day at the call's time 0."""
+        """Take a frame's report. `zero_ms` is the time of day at the call's time 0."""
 
         def call_ms(time_of_day_ms: float) -> float:
             return round(min(max(0.0, time_of_day_ms - zero_ms), now_ms), 3)

@@ -53,7 +53,7 @@ class PageSession(Session):
         return min(super().wake_ms, self._going_up[0][0] if self._going_up else inf)
 
     def opened(self, socket: Socket) -> bool:
-        """Returns whether it may carry the call."""
+        """Note a new socket, and return whether it may carry the call."""
         if self.may_carry(socket):
             self.sockets.append(socket)
         return socket in self.sockets

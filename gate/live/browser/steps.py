@@ -56,7 +56,7 @@ async def take_steps(page: Page, steps: list[Step], timeout_ms: float) -> None:
 
 
 async def read_stamp(page: Page, selector: str) -> str | None:
-    """None while the page shows none."""
+    """Read the page's build stamp. Return None while it shows none."""
     try:
         if not await page.locator(selector).count():
             return None

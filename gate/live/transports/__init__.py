@@ -2,6 +2,7 @@
 
 from gate.config.plan import Plan
 from gate.live.transports.base import Transport
+from gate.model.wire import STAMP_HEADER
 
 
 def make_transport(plan: Plan) -> Transport:
@@ -19,7 +20,7 @@ def make_transport(plan: Plan) -> Transport:
             from gate.live.transports.sip import SipTransport
 
             source = plan.scenario.agent.build_from
-            return SipTransport(plan.ca_file, source.header or "" if source else "X-Build")
+            return SipTransport(plan.ca_file, source.header or "" if source else STAMP_HEADER)
         case _:
             from gate.live.transports.websocket import WebSocket
 

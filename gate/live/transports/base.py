@@ -1,3 +1,5 @@
+"""What every transport does, and what it hands to the session."""
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -22,7 +24,7 @@ class Transport(ABC):
 
     @abstractmethod
     async def connect(self, http: Http, address: Address, protocol: Protocol) -> None:
-        """Raises Unreachable."""
+        """Dial the agent. May raise Unreachable."""
 
     @abstractmethod
     def listen(self, listener: Listener) -> None:
@@ -30,7 +32,7 @@ class Transport(ABC):
 
     @abstractmethod
     def send(self, message: Message | Packet) -> None:
-        """Never waits."""
+        """Send a message or a packet, without waiting."""
 
     def failure(self, *, waited: bool) -> str | None:
         """Say why the call must end as inconclusive. `waited` means that it is over, or a turn has timed out."""

@@ -14,7 +14,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
-from gate.live.stamps import stamp_in
+from gate.live.json_path import text_at
 from gate.live.transports.tls import client_context
 from gate.model import ceilings
 from gate.model.wire import Unreachable
@@ -168,7 +168,7 @@ async def _cause(response: aiohttp.ClientResponse) -> str:
     except (TimeoutError, aiohttp.ClientError):
         return ""
     plain = text if response.content_type == "text/plain" else ""
-    cause = " ".join(next(filter(None, (stamp_in(text, path) for path in _CAUSE_PATHS)), plain).split())
+    cause = " ".join(next(filter(None, (text_at(text, path) for path in _CAUSE_PATHS)), plain).split())
     # Cut between words, so that no half of a secret is left that could not be blanked.
     return cause if len(cause) <= _CAUSE_CHARS else cause[:_CAUSE_CHARS].rpartition(" ")[0]
 

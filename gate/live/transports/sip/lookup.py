@@ -58,9 +58,8 @@ async def _srv(transport: str, host: str) -> list[tuple[str, str, int]]:
         answer = await dns.asyncresolver.resolve(f"{_SERVICES[transport]}.{host}", "SRV", lifetime=_SRV_S)
     except dns.exception.DNSException:
         return []
-    records: list[Any] = (
-        answer.rrset.processing_order() if answer.rrset else []
-    )  # by priority, then drawn by weight
+    # By priority, and then drawn by weight.
+    records: list[Any] = answer.rrset.processing_order() if answer.rrset else []
     return [
         (transport, record.target.to_text(omit_final_dot=True), record.port)
         for record in records

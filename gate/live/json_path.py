@@ -1,10 +1,10 @@
-"""Finds the agent's build stamp in a JSON text."""
+"""Finds a value in a JSON text, such as a build stamp, a token or the cause of a refusal."""
 
 import msgspec
 
 
-def stamp_in(text: str, path: str | None) -> str | None:
-    """The value at a dotted path, such as `session.metadata.build` or `items.0.id`, in a JSON text."""
+def text_at(text: str, path: str | None) -> str | None:
+    """Return the value at a dotted path, such as `session.metadata.build` or `items.0.id`, in a JSON text."""
     if not path:
         return None
     try:
