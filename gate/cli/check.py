@@ -167,4 +167,6 @@ def _print_table(rows: Sequence["Row"], *, skipped: int, to_stderr: bool) -> Non
         print_table(HEADING, (row.cells() for row in rows), right=range(2, 6))
         click.echo(f"\n{total}")
         for why, count in reasons.items():
-            click.echo(f"Turns were not judged in {counted(count, 'call')}: {why}.")
+            click.echo(
+                f"Turns were not judged in {counted(count, 'call')}: {why}{'' if why.endswith('?') else '.'}"
+            )

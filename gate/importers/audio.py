@@ -4,6 +4,7 @@ import contextlib
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,10 @@ import numpy as np
 from gate.evidence.recording import side_file
 from gate.importers.channel import measure
 from gate.importers.chunks import labelled_chunks
-from gate.importers.conversation import Conversation, find_conversation
+from gate.importers.conversation import Conversation, find_conversation, open_end
 from gate.importers.options import CheckOptions
 from gate.importers.sides import Sides, Track
-from gate.importers.stretches import Stretch
+from gate.importers.stretches import Stretch, joined
 from gate.importers.turn_taking import FoundReply, find_replies, open_edges_ms
 from gate.importers.voices import Side, without_echo
 from gate.model.errors import InputError
@@ -53,7 +54,7 @@ def save_recording(sides: Sides, options: CheckOptions, out: Path, name: str) ->
         talk = find_conversation(clips[0], _at_rate(sides.caller, rate, path), options.limits)
         judged = [_Judged(sides.judged[0].channel, clips[0], talk.agent, talk.replies)]
     else:
-        judged = list(_apart(sides, clips, options.limits.stop_ms))
+        judged = list(_apart(sides, clips, options))
     settings = Settings(
         scenario=name,
         agent=printable(path.name),
@@ -94,16 +95,16 @@ def _at_rate(track: Track, rate: int, path: Path) -> Clip:
     return Clip(rate, blocks)
 
 
-def _apart(sides: Sides, clips: list[Clip], stop_ms: float) -> Iterator[_Judged]:
+def _apart(sides: Sides, clips: list[Clip], options: CheckOptions) -> Iterator[_Judged]:
     """Find the speech on each channel, with no knowledge of whose it is."""
     channels = [measure(clip) for clip in clips]
     found = [without_echo(each, [other for other in channels if other is not each]) for each in channels]
     for track, clip, channel, side in zip(sides.judged, clips, channels, found, strict=False):
         others = [stretch for other in found if other is not side for stretch in other.voice]
         end_ms = channel.duration_ms
-        replies = find_replies(side.voice, others, end_ms, stop_ms)
+        replies = find_replies(side.voice, others, end_ms, options.limits.stop_ms)
         if not others:  # with no turns to go by, it is heard in one piece
-            whole = end_ms <= _LONGEST_REPLY_MS
+            whole = end_ms <= _LONGEST_REPLY_MS and options.agent_channel is None
             replies = [FoundReply(Stretch(0, end_ms), whole, whole and not sides.files[0].is_cut)]
         yield _Judged(track.channel, clip, side, replies)
 
@@ -118,6 +119,9 @@ def _write(writer: RunWriter, sides: Sides, judged: list[_Judged], talk: Convers
         _copy(talk.caller, writer.dir / side_file(None))
     end_ms = talk.end_ms if talk else max(lengths) * 1000 / rate
     unchecked = [*sides.unchecked, *(talk.unchecked() if talk else ())]
+    open_ended = [each.side.voice for each in judged if each.replies and not each.replies[-1].whole_end]
+    if not any(file.is_cut for file in sides.files):
+        unchecked += open_end(joined(chain(*open_ended), 1), lengths[0] * 1000 / rate)
     unchecked += [
         Unchecked(
             "the end",

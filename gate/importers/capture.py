@@ -1,17 +1,19 @@
 """Saves each call in a packet capture as a run, as if the gate had received the agent's packets itself."""
 
 import contextlib
+import mmap
 import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
+from typing import cast
 
 from gate import events as ev
 from gate.importers.capture_calls import CapturedCall, find_calls
-from gate.importers.capture_sound import as_heard, as_sent, guess_agent
-from gate.importers.conversation import Conversation, find_conversation
+from gate.importers.capture_sound import as_heard, as_sent, clip_of, guess_agent, unlabel_echo
+from gate.importers.conversation import Conversation, find_conversation, open_end
 from gate.importers.options import CheckOptions
 from gate.importers.stretches import joined
 from gate.importers.turn_taking import open_edges_ms
@@ -28,6 +30,8 @@ from netem.importers.capture import is_capture
 from player.chunks import BREAK_MS
 
 _COPY_SAMPLES = 1 << 16
+# The caller is still there when the agent has hung up, and hears how its last word ends.
+_AFTER_HANG_UP_MS = 600.0
 
 
 def is_capture_file(path: Path) -> bool:
@@ -62,7 +66,8 @@ def _calls_in(path: Path, options: CheckOptions) -> list[CapturedCall]:
             f"{path} is a capture, so --agent-channel is 0 if the agent placed the call, and 1 if it answered"
         )
     try:
-        calls = find_calls(path.read_bytes())
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            calls = find_calls(cast(bytes, data))  # Its slices are bytes.
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ProfileError as error:
@@ -113,12 +118,19 @@ class _Run:
             received = [*_received(call.packets(side), ingest)]
             if ingest.labeller:
                 ingest.labeller.flush()
-            heard = as_heard(received, ingest.rate or 8000, call.duration_ms)
-            talk = find_conversation(heard, sent[1 - side], self.options.limits)
+            played, hung_up = as_heard(received), call.sip.ended_by if call.sip else None
+            end_ms = call.duration_ms + (_AFTER_HANG_UP_MS if hung_up == side else 0)
+            heard = clip_of(played, ingest.rate or 8000, end_ms)
+            talk = find_conversation(
+                heard, sent[1 - side], self.options.limits, call.keys(1 - side), sent[side]
+            )
+            if talk.agent.echo:
+                unlabel_echo(played, talk.agent)
             signals = [*_signals(call, side)]
             edges_ms = open_edges_ms(talk.replies)
             if call.sent_by[1 - side]:
-                unchecked += [(each.what, each.why) for each in talk.unchecked()]
+                at_end = open_end(talk.agent.voice, end_ms) if hung_up is None else ()
+                unchecked += [(each.what, each.why) for each in (*talk.unchecked(), *at_end)]
             else:
                 unchecked.append(("turns", "the capture holds only one direction of the audio"))
                 unchecked.append(

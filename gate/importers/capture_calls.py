@@ -10,12 +10,14 @@ from math import inf
 
 from gate.importers.capture_sip import Endpoint, SipCall, SipLog
 from gate.importers.capture_streams import Flow
+from gate.importers.stretches import Stretch, joined
 from netem.importers.capture import datagrams
 from player.rtp import Datagram, Packet, is_rtp
 
 # With no SIP to say so, ports are taken to serve a new call when a new source follows a silence this long.
 _NEW_CALL_MS = 5000.0
 _TURN_CHANNEL_BYTES = 4
+_KEY_PACKET_MS = 50.0
 
 
 @dataclass
@@ -57,6 +59,11 @@ class CapturedCall:
             (at_ms - self.start_ms, replace(packet, early=True) if at_ms < answered_ms < inf else packet)
             for at_ms, packet in arrivals
         ]
+
+    def keys(self, side: int) -> list[Stretch]:
+        """Return when a side held a key down, since the call's start."""
+        times_ms = (at_ms - self.start_ms for flow in self.sent_by[side] for at_ms in flow.keys_ms())
+        return joined((Stretch(at_ms, at_ms + _KEY_PACKET_MS) for at_ms in times_ms), _KEY_PACKET_MS)
 
     def address(self, side: int) -> str:
         """Return where a side's audio came from or went to, as text."""

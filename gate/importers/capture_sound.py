@@ -5,8 +5,8 @@ from math import inf
 
 from gate.events import Audio
 from gate.importers.channel import measure
-from gate.importers.stretches import Stretch
-from gate.importers.voices import without_echo
+from gate.importers.stretches import Stretch, joined, touching
+from gate.importers.voices import Side, without_echo
 from gate.model.records import Received
 from gate.sound import Clip
 from player.chunks import Chunk, Played
@@ -23,14 +23,22 @@ _JUMP_MS = 1000.0
 _LONGEST_PACKET_MS = 120.0
 
 
-def as_heard(received: Sequence[Received], rate: int, duration_ms: float) -> Clip:
+def as_heard(received: Sequence[Received]) -> Sequence[Played]:
     """Play packets through the `jitter` player."""
     player = JitterBuffer(Rule.parse("jitter"))
     for record in received:
         if isinstance(audio := record.events[0], Audio):
             player.feed(record.at_ms, audio, None)
     player.advance(inf)
-    return _clip(player.played, rate, duration_ms)
+    return player.played
+
+
+def unlabel_echo(played: Sequence[Played], agent: Side) -> None:
+    """Take the labels off the packets that hold only the caller's own voice coming back."""
+    own = joined([*agent.voice, *agent.sound], _LONGEST_PACKET_MS)
+    for each in played:
+        if not touching(own, each.start_ms, each.end_ms):
+            each.chunk.speech, each.chunk.sound = (), False
 
 
 def as_sent(packets: Sequence[tuple[float, Packet]], duration_ms: float) -> Clip:
@@ -60,10 +68,12 @@ def as_sent(packets: Sequence[tuple[float, Packet]], duration_ms: float) -> Clip
                 played[-1].end_ms = min(played[-1].end_ms, start_ms)
             chunk = Chunk(0.0, payload=packet.payload, codec=packet.codec)
             played.append(Played(chunk, None, start_ms, start_ms, start_ms + _LONGEST_PACKET_MS))
-    return _clip(played, CODECS[played[0].chunk.codec].rate if played else 8000, duration_ms)
+    return clip_of(played, CODECS[played[0].chunk.codec].rate if played else 8000, duration_ms)
 
 
-def _clip(played: Sequence[Played], rate: int, duration_ms: float) -> Clip:
+def clip_of(played: Sequence[Played], rate: int, duration_ms: float) -> Clip:
+    """Return the sound of what was played."""
+
     def blocks() -> Iterator[Samples]:
         track, until_ms = NullDevice(played, RtpDecoder(rate).read, rate), 0.0
         while until_ms < duration_ms:

@@ -59,6 +59,10 @@ class Flow:
             for at_ms, d in self.arrivals
         ]
 
+    def keys_ms(self) -> list[float]:
+        """Return when each packet came that says that a key is down."""
+        return [at_ms for at_ms, d in self.arrivals if self._names[d.payload_type] == KEYS]
+
     def _codec(self, number: int) -> str:
         if known := (FIXED_TYPES | self.formats).get(number):
             return known.name

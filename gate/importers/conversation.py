@@ -8,8 +8,16 @@ import numpy as np
 
 from gate.importers.channel import measure
 from gate.importers.stretches import Stretch, joined, touching
-from gate.importers.turn_taking import FoundLine, FoundReply, find_lines, find_replies
-from gate.importers.voices import Side, callers_words, with_stand_in, without_echo, without_faint_talk
+from gate.importers.turn_taking import EDGE_MS, FoundLine, FoundReply, find_lines, find_replies
+from gate.importers.voices import (
+    Side,
+    callers_words,
+    key_tones,
+    with_stand_in,
+    without_echo,
+    without_faint_talk,
+    without_leading_hiss,
+)
 from gate.model.findings import Unchecked
 from gate.model.records import LineStarted, TurnEnded
 from gate.model.settings import DEAD_AIR_MS, Echo, Limits, Line, Settings
@@ -19,12 +27,15 @@ from gate.sound import Clip
 from gate.sound.voice import is_clear
 from player.codecs import Samples
 
+KEYS_LINE = "the caller's keys"
 # A line is cut out with this much around its voice, so that no soft start or end is lost.
 _LEAD_MS, _TAIL_MS = 60, 150
 # After this long with no answer, a reader should be told that we took the line to need none.
 _DOUBTFUL_WAIT_MS = 3000
 # A backchannel of this length could as well be "Wait, stop".
 _DOUBTFUL_BACKCHANNEL_MS = 800
+# A tone this soon after the agent's sound may be its echo.
+_AFTER_AGENT_MS = 500
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,8 @@ class Conversation:
     echo: Echo | None = None
     """How the agent's voice came back on the caller's side."""
     doubts: list[Unchecked] = field(default_factory=list)
+    words: list[Stretch] = field(default_factory=list)
+    """Where the caller speaks. A line with no words in it is made of keys."""
 
     @cached_property
     def cuts(self) -> list[Stretch]:
@@ -82,7 +95,9 @@ class Conversation:
         lines, asked = [], 0
         for number, (found, cut) in enumerate(zip(self.found, self.cuts, strict=True), 1):
             line = Line(
-                f"{span(found.voice.length_ms)} of the caller's speech",
+                f"{span(found.voice.length_ms)} of the caller's speech"
+                if touching(self.words, *found.voice)
+                else KEYS_LINE,
                 cut.length_ms,
                 found.voice.start_ms - cut.start_ms,
                 min(found.voice.end_ms, cut.end_ms) - cut.start_ms,
@@ -143,6 +158,12 @@ class Conversation:
     def unchecked(self) -> Iterator[Unchecked]:
         """Yield what only the words could have decided."""
         yield from self.doubts
+        first = [*self.agent.voice[:1], *self.agent.sound[:1], *(line.voice for line in self.found[:1])]
+        if self.agent.voice and (quiet_ms := min(each.start_ms for each in first)) >= DEAD_AIR_MS:
+            yield Unchecked(
+                "dead_air",
+                f"nobody spoke for the first {span(quiet_ms)}. If the call had been picked up, the greeting was late",
+            )
         for number, (line, found, wait_ms) in enumerate(
             zip(self.lines, self.found, self._waits_ms(), strict=True), 1
         ):
@@ -170,26 +191,50 @@ class Conversation:
                     )
 
 
-def find_conversation(agent: Clip, caller: Clip, limits: Limits) -> Conversation:
-    """Find the caller's lines and the agent's replies. `agent` is the agent's side as it was heard."""
+def open_end(voice: Sequence[Stretch], end_ms: float) -> Iterator[Unchecked]:
+    """Say so if a voice runs into the end of a recording, where a cut word is not held against it."""
+    if touching(voice, end_ms - EDGE_MS, end_ms):
+        yield Unchecked(
+            "clipped_end",
+            f"the voice runs into the end of the recording, at {clock(end_ms)}. If its last word is cut off, the "
+            "agent may have dropped the call, or the caller may have hung up",
+        )
+
+
+def find_conversation(
+    agent: Clip, caller: Clip, limits: Limits, keys: Sequence[Stretch] = (), sent: Clip | None = None
+) -> Conversation:
+    """Find the caller's lines and the agent's replies.
+
+    `agent` is the agent's side as it was heard. A capture also has the `keys` that the caller sent beside the audio,
+    and the agent's side as it was `sent`: an echo can be back before our own buffer has played its source.
+    """
     agent_channel, caller_channel = measure(agent), measure(caller)
-    agent_side = with_stand_in(without_faint_talk(without_echo(agent_channel, [caller_channel])))
-    caller_side = without_echo(caller_channel, [agent_channel])
+    agent_side = without_faint_talk(without_echo(agent_channel, [caller_channel]))
+    agent_side = with_stand_in(without_leading_hiss(agent_channel, agent_side))
+    caller_side = without_echo(caller_channel, [measure(sent), agent_channel] if sent else [agent_channel])
     words, noises = callers_words(caller_channel, caller_side, agent_side)
     end_ms = max(agent_channel.duration_ms, caller_channel.duration_ms)
     replies = find_replies(agent_side.voice, [*words, *noises], agent_channel.duration_ms, limits.stop_ms)
     if doubt := _why_no_turns(words, caller_side):
         return Conversation(caller, [], agent_side, replies, end_ms, doubts=[Unchecked("turns", doubt)])
+    # Keys are an answer to the agent as words are, but it need not stop for them.
+    busy = joined([*agent_side.voice, *agent_side.sound], _AFTER_AGENT_MS)
+    keys = [
+        key
+        for key in (*keys, *key_tones(caller_channel))
+        if not touching(busy, key.start_ms - _AFTER_AGENT_MS, key.end_ms)
+    ]
     waits_ms = (limits.voice_to_voice_ms, limits.answer_ms)
     found = find_lines(
-        words,
+        joined([*words, *keys], 1),
         agent_side.voice,
         agent_side.sound,
         end_ms,
         stop_ms=limits.stop_ms,
         allowed_wait_ms=max(wait_ms or 0 for wait_ms in waits_ms),
     )
-    return Conversation(caller, found, agent_side, replies, end_ms, caller_side.echo)
+    return Conversation(caller, found, agent_side, replies, end_ms, caller_side.echo, words=words)
 
 
 def _why_no_turns(words: Sequence[Stretch], caller: Side) -> str | None:

@@ -28,7 +28,9 @@ _EARLY_MS = 250
 _PATIENCE_MS, _LAST_PATIENCE_MS, _LONGEST_PATIENCE_MS = 4000, 6000, 8000
 _OPENING_MS = 2000  # a pause in which an agent could have taken its turn
 _GOODBYE_MS = 3000
-_EDGE_MS = 50
+# A recorder or a codec may add this much silence to a call that ended in mid-word.
+EDGE_MS = 250
+_START_MS = 50
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,9 @@ def find_replies(
     replies: list[FoundReply] = []
     for phrase in joined(voice, _BREAK_MS):
         reacted_from_ms = phrase.end_ms - stop_ms - _BREAK_MS
-        whole_end = phrase.end_ms < end_ms - _EDGE_MS and not touching(others, reacted_from_ms, phrase.end_ms)
+        whole_end = phrase.end_ms < end_ms - EDGE_MS and not touching(others, reacted_from_ms, phrase.end_ms)
         if not replies:
-            replies.append(FoundReply(phrase, phrase.start_ms > _EDGE_MS, whole_end))
+            replies.append(FoundReply(phrase, phrase.start_ms > _START_MS, whole_end))
             continue
         last = replies[-1]
         gap = Stretch(last.voice.end_ms, phrase.start_ms)
@@ -95,10 +97,14 @@ def find_lines(
     phrases, said = joined(agent_voice, _BREAK_MS), joined(words, _BREAK_MS)
     phrases = [phrase for phrase in phrases if not _is_murmur(phrase, said)]
     floors = joined(phrases, _SENTENCE_PAUSE_MS)
-    pieces = [_meant_as(each, phrases, floors, stop_ms) for each in said]
+    pieces = [_meant_as(each, words, phrases, floors, stop_ms) for each in said]
     if len(pieces) > 1 and _is_shared_goodbye(pieces[-1].voice, floors):
         pieces[-1].backchannel = True
         pieces[-1].cut_into = list(touching(phrases, *pieces[-1].voice))
+    if touching(phrases, end_ms - EDGE_MS, end_ms):  # It is the hang-up that stops the agent, and no "okay".
+        pieces = [
+            each for each in pieces if not each.backchannel or each.voice.end_ms + stop_ms < end_ms - EDGE_MS
+        ]
     runs = list(_runs(pieces, phrases))
     waits_ms = list(_waits_ms(pieces, phrases, end_ms))
     # An agent that always takes three seconds has not ignored a caller who speaks again after four.
@@ -126,7 +132,11 @@ def _is_murmur(phrase: Stretch, said: Sequence[Stretch]) -> bool:
 
 
 def _meant_as(
-    said: Stretch, phrases: Sequence[Stretch], floors: Sequence[Stretch], stop_ms: float
+    said: Stretch,
+    words: Sequence[Stretch],
+    phrases: Sequence[Stretch],
+    floors: Sequence[Stretch],
+    stop_ms: float,
 ) -> FoundLine:
     """Decide whether one phrase of the caller's is a backchannel, an interruption or an ordinary line."""
     for phrase in touching(phrases, said.end_ms - _EARLY_MS, said.end_ms):
@@ -135,9 +145,10 @@ def _meant_as(
     held = touching(floors, said.start_ms, min(said.start_ms + _CROSSING_MS, said.end_ms))
     if not held:
         return FoundLine(said)
-    floor = held[-1] if said.length_ms <= SHORT_MS else held[0]
+    is_short = overlap_ms(said, words) <= SHORT_MS  # The pause in "yeah ... okay" does not count.
+    floor = held[-1] if is_short else held[0]
     under_way = list(touching(phrases, max(said.start_ms, floor.start_ms), min(said.end_ms, floor.end_ms)))
-    if said.length_ms <= SHORT_MS and floor.end_ms > min(said.end_ms + _BREAK_MS, said.start_ms + stop_ms):
+    if is_short and floor.end_ms > min(said.end_ms + _BREAK_MS, said.start_ms + stop_ms):
         return FoundLine(said, under_way, backchannel=True)
     if floor.start_ms > said.start_ms and under_way[-1].end_ms > said.start_ms + stop_ms:
         return FoundLine(said)  # The caller was first, and the agent did not give way.

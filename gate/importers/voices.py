@@ -25,6 +25,10 @@ _ECHO_LASTS_MS = 600
 _LINE_MS = 3000
 _OWN_VOICE_MS = 500
 _STAND_IN_MS = 300  # A shorter sound is a knock on the line.
+# Hiss stays this close to its lowest level, and a phrase of this length falls back to that level somewhere.
+_HISS_DB, _HISS_PHRASE_MS, _SHORTEST_HISS_MS = 5, 1000, 50
+# A key's two tones lie in these bands, with next to nothing outside them.
+_LOW_TONES, _HIGH_TONES, _OUTSIDE_TONES, _LEAST_TONE, _KEY_FRAMES = slice(2, 4), slice(4, 6), 0.01, 0.1, 4
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,19 @@ def without_faint_talk(agent: Side) -> Side:
     )
 
 
+def without_leading_hiss(channel: Channel, agent: Side) -> Side:
+    """Start each phrase at its voice. Hiss that comes and goes with the replies is never learnt as background."""
+    own = np.ones(len(channel.bands), np.bool_)
+    for phrase in joined(agent.voice, _WORD_GAP_MS):
+        if phrase.length_ms >= _HISS_PHRASE_MS:
+            rows = frames(phrase.start_ms + FRAME_MS, phrase.end_ms - FRAME_MS)
+            levels_db = channel.levels_db[rows]
+            lead = int((levels_db > levels_db.min() + _HISS_DB).argmax())
+            if lead * FRAME_MS >= _SHORTEST_HISS_MS:
+                own[rows.start - 1 : rows.start + lead] = False
+    return agent if own.all() else replace(agent, spans=list(_within(agent.spans, own)))
+
+
 def with_stand_in(agent: Side) -> Side:
     """Let an agent's sound stand in for its voice if it has none, as in a live call."""
     lasting = [each for each in joined(agent.sound, _WORD_GAP_MS) if each.length_ms >= _STAND_IN_MS]
@@ -86,7 +103,7 @@ def _within(spans: Iterable[Span], own: NDArray[np.bool_]) -> Iterator[Span]:
 
 
 def callers_words(channel: Channel, caller: Side, agent: Side) -> tuple[list[Stretch], list[Stretch]]:
-    """Sort what the caller's channel holds into the caller's words, and noises such as a cough or a key's tone."""
+    """Sort what the caller's channel holds into the caller's words, and noises such as a cough."""
     pieces = joined(caller.voice, _WORD_GAP_MS)
     spoken = [piece for piece in pieces if _is_pitched(channel, piece)]
     levels_db = {piece: channel.level_db(*piece) for piece in spoken}
@@ -94,7 +111,12 @@ def callers_words(channel: Channel, caller: Side, agent: Side) -> tuple[list[Str
     alone = [piece for piece in spoken if overlap_ms(piece, agent_voice) < piece.length_ms / 2]
     # The louder ones set the level, since a television may well talk more than the caller.
     usual_db = np.quantile([levels_db[piece] for piece in alone] or [-100], 0.85, method="lower")
-    words = [piece for piece in spoken if levels_db[piece] > usual_db - _FAINT_DB]
+    words = [
+        word
+        for piece in spoken
+        if levels_db[piece] > usual_db - _FAINT_DB
+        for word in _near_loud(channel, piece, usual_db - _FAINT_DB)
+    ]
     loud = (
         sound
         for sound in joined(caller.sound, _WORD_GAP_MS)
@@ -102,6 +124,30 @@ def callers_words(channel: Channel, caller: Side, agent: Side) -> tuple[list[Str
     )
     words = list(_with_tails(channel, words, caller, agent))
     return words, sorted([*(piece for piece in pieces if piece not in levels_db), *loud])
+
+
+def _near_loud(channel: Channel, piece: Stretch, faint_db: float) -> list[Stretch]:
+    """Cut off the faint talk that runs into the caller's words, or on from them."""
+    rows = np.flatnonzero(channel.bands[frames(*piece)].sum(axis=1) > 10 ** (faint_db / 10))
+    near = (
+        Stretch(max(piece.start_ms, at_ms - _TAIL_MS), min(piece.end_ms, at_ms + _TAIL_MS))
+        for at_ms in (piece.start_ms + rows * FRAME_MS).tolist()
+    )
+    return [each for each in joined(near, _WORD_GAP_MS) if channel.level_db(*each) > faint_db]
+
+
+def key_tones(channel: Channel) -> list[Stretch]:
+    """Return where a telephone's keys sound."""
+    power = channel.bands.sum(axis=1)
+    low, high = (channel.bands[:, tones].sum(axis=1) / power for tones in (_LOW_TONES, _HIGH_TONES))
+    is_key = (low + high > 1 - _OUTSIDE_TONES) & (np.minimum(low, high) > _LEAST_TONE)
+    runs = np.flatnonzero(np.diff(is_key, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return [
+        Stretch(first * FRAME_MS, last * FRAME_MS)
+        for first, last in runs
+        # A vowel may have the same two peaks, but not at a steady level.
+        if last - first >= _KEY_FRAMES and np.median(power[first:last]) > 0.9 * power[first:last].max()
+    ]
 
 
 def _with_tails(channel: Channel, words: Sequence[Stretch], caller: Side, agent: Side) -> Iterator[Stretch]:

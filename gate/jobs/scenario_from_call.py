@@ -10,6 +10,7 @@ from pathlib import Path
 import soundfile
 
 from gate.evidence.sources import source_of
+from gate.importers.conversation import KEYS_LINE
 from gate.importers.options import CheckOptions
 from gate.jobs.check import Given, save_runs
 from gate.model.errors import InputError
@@ -46,13 +47,17 @@ def scenario_files(
                 )
             if len(call.turns) < 2:
                 raise InputError(f"the caller says nothing in {path}. Is --agent-channel the right one?")
-            files = {_line_file(turn): _wav(run, turn) for turn in call.turns[1:]}
+            files = {_line_file(turn): _wav(run, turn) for turn in call.turns[1:] if not _is_keys(turn)}
             if call.media.rtp:
                 from netem.importers import import_recording
 
                 files[_PROFILE] = import_recording(run.dir).to_yaml().encode()
             heading = f"# Made from {printable(path.name)}.\n# {PRIVACY}\n\n"
             return {"scenario.yaml": heading.encode() + start + "\n".join(_script(call)).encode(), **files}
+
+
+def _is_keys(turn: Turn) -> bool:
+    return turn.line is not None and turn.line.text == KEYS_LINE
 
 
 def _line_file(turn: Turn) -> str:
@@ -73,6 +78,9 @@ def _script(call: HeardCall) -> Iterator[str]:
     yield ""
     yield "lines:"
     for turn in call.turns[1:]:
+        if _is_keys(turn):
+            yield f'  # - dtmf: "1"             # at {clock(turn.voiced_from_ms)} the caller pressed keys: fill them in'
+            continue
         yield f"  - audio: {_line_file(turn)}     # at {clock(turn.voiced_from_ms)}"
         yield from (f"    {key}" for key in _timing(call, turn))
         if turn.line and turn.line.expect_silence:

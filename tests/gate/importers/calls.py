@@ -42,6 +42,22 @@ def cough(seed=0):
     return 12_000 * noise * np.r_[fall, 0.7 * fall]
 
 
+def keys(count):
+    """The tones of a telephone's key, pressed once a second."""
+    times_s = np.arange(count * RATE - 6400) / RATE
+    return (
+        3000 * (np.sin(2 * np.pi * 770 * times_s) + np.sin(2 * np.pi * 1336 * times_s)) * (times_s % 1 < 0.15)
+    )
+
+
+def cut_in_a_word(wave, after_s=2.0):
+    """Stop at the loudest moment of the next second."""
+    start = round(after_s * RATE)
+    return wave[
+        : start + int(np.convolve(wave[start : start + RATE] ** 2, np.ones(1200), "valid").argmax()) + 600
+    ]
+
+
 def echo_of(wave, level_db, delay_ms, seed=0):
     """As through a small loudspeaker and a room."""
     from scipy.signal import butter, fftconvolve, lfilter

@@ -4,6 +4,7 @@ import random
 import re
 
 import dpkt
+import numpy as np
 import pytest
 
 import gate
@@ -11,7 +12,9 @@ from gate.importers.options import CheckOptions
 from gate.jobs.check import Given, check_file
 from gate.jobs.scenario_from_call import scenario_files
 from gate.model.errors import InputError
-from player.rtp import is_rtp
+from player.codecs import encode, to_samples
+from player.rtp import Datagram, is_rtp
+from tests.gate.importers.calls import Call, agent_says, cut_in_a_word, echo_of
 from tests.gate.importers.captures import write_capture
 from tests.gate.protocols.sip.far_end import MEDIA
 from tests.gate.protocols.sip.gateway import sip_call
@@ -76,6 +79,64 @@ def test_without_sip_the_agent_is_told_by_its_speech_and_one_direction_is_enough
     assert f"port {MEDIA[1]} was taken for the agent" in both.unchecked[0].why
     one_way = check(tmp_path, filter(from_agent, rtp_only(call[1])))
     assert (one_way.verdict, one_way.unchecked[0].what) == ("pass", "turns")
+
+
+def as_rtp(both):
+    """The packets of a recording's two channels, of which the caller's come first."""
+    ends = (("127.0.0.1", 6000), MEDIA)
+    return [
+        (
+            20 * n + side,
+            ends[side],
+            ends[1 - side],
+            bytes(Datagram(0, side, n, 160 * n, encode(to_samples(row), "ulaw"))),
+        )
+        for side in (0, 1)
+        for n, row in enumerate(np.split(both[: len(both) // 160 * 160, side], len(both) // 160))
+    ]
+
+
+@pytest.mark.parametrize(("side", "delay_ms"), [(0, 20), (1, 300)], ids=["the agent's", "the caller's"])
+def test_an_echo_is_nobodys_speech(tmp_path, side, delay_ms):
+    both = Call().agent(3, at_s=0.3).caller(3).agent(8).channels()
+    both[:, side] += echo_of(both[:, 1 - side], -15, delay_ms)
+    result = check(tmp_path, as_rtp(both), agent_channel=1)
+    assert (result.findings, len(result.turns)) == ([], 1)
+
+
+def test_keys_are_a_line_that_a_scenario_leaves_to_be_filled_in(tmp_path):
+    call = Call().caller(2, at_s=0.3).agent(3).agent(8, after_s=10)
+    wire, until_ms = as_rtp(call.channels()), 1000 * call.starts_s[-1]
+    for index, (at_ms, source, to, data) in enumerate(wire):
+        if to == MEDIA and 0 < until_ms - at_ms < 9000 and (until_ms - at_ms) % 1000 > 850:
+            wire[index] = (
+                at_ms,
+                source,
+                to,
+                bytes(Datagram.parse(data)._replace(payload_type=101, payload=bytes(4))),
+            )
+    assert check(tmp_path, wire, agent_channel=1).findings == []
+    files = scenario_files(tmp_path / "call.pcap", CheckOptions(agent_channel=1), b"")
+    assert "lines/02.wav" not in files and b"# - dtmf:" in files["scenario.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("by", "expected", "listed"),
+    [("agent", {"incomplete"}, []), ("caller", set(), []), (None, set(), ["clipped_end"])],
+)
+def test_a_call_that_ends_in_mid_word_is_the_fault_of_an_agent_that_hung_up(
+    call, tmp_path, by, expected, listed
+):
+    wire = call[1]
+    last = Call().caller(2, at_s=0.3).agent(cut_in_a_word(agent_says(8))).channels(0)
+    rtp = [(500 + at_ms, *rest) for at_ms, *rest in as_rtp(last)]
+    *_, bye = next(entry for entry in wire if entry[3].startswith(b"BYE"))
+    if by == "agent":
+        bye = re.sub(rb"(?m)^(From|To):", lambda name: b"To:" if name[1] == b"From" else b"From:", bye)
+    set_up = [entry for entry in wire if entry[0] < 500 and not is_rtp(entry[3])]
+    end = [(rtp[-1][0] + 20, *set_up[0][1:3], bye)] if by else []
+    result = check(tmp_path, [*set_up, *rtp, *end])
+    assert (kinds(result), [each.what for each in result.unchecked]) == (expected, listed)
 
 
 def test_a_mute_or_missing_agent_is_no_pass(call, tmp_path):

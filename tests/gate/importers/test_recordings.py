@@ -9,7 +9,17 @@ import soundfile
 
 import gate
 from player.codecs import resample
-from tests.gate.importers.calls import RATE, Call, agent_says, caller_says, cough, echo_of, save
+from tests.gate.importers.calls import (
+    RATE,
+    Call,
+    agent_says,
+    caller_says,
+    cough,
+    cut_in_a_word,
+    echo_of,
+    keys,
+    save,
+)
 from tests.gate.sound.test_files import RATE as TRACK_RATE
 from tests.gate.sound.test_files import in_tracks
 from tests.harness import kinds
@@ -104,6 +114,42 @@ def test_a_long_silence_after_what_may_be_a_filler_is_not_called_fine(check):
         [],
         ["dead_air"],
     )
+
+
+def test_a_long_silence_before_the_greeting_is_not_called_fine(check):
+    result = check(Call().agent(3, at_s=9).caller(2).agent(5).channels(), agent_channel=1)
+    assert (result.findings, [each.what for each in result.unchecked]) == ([], ["dead_air"])
+
+
+def test_a_caller_who_presses_keys_is_not_waiting(check):
+    result = check(Call().caller(2, at_s=0.3).agent(3).caller(keys(10)).agent(8).channels(), agent_channel=1)
+    assert result.findings == []
+    assert [turn.voice_to_voice_ms for turn in result.turns] == pytest.approx([1000, 1000], abs=40)
+
+
+def test_hiss_that_comes_with_a_reply_is_not_its_start(check):
+    call = Call().agent(3, at_s=0.5).caller(2).agent(5)
+    both, rng = call.channels(), np.random.default_rng(0)
+    for side, start, wave in call.sounds:
+        both[start - 1200 : start + len(wave), 1] += side * rng.normal(size=len(wave) + 1200) * 200
+    assert check(both, agent_channel=1).turns[0].voice_to_voice_ms == pytest.approx(1000, abs=40)
+
+
+def test_faint_talk_after_the_callers_line_is_not_talked_over(check):
+    call = Call().agent(3, at_s=0.3).caller(2).agent(5)
+    call.caller(caller_says(3) / 12, at_s=call.starts_s[-1] - 1.4)
+    assert check(call.channels(), agent_channel=1).findings == []
+
+
+@pytest.mark.parametrize(
+    ("tail_s", "mixed", "failed", "listed"),
+    [(0, False, False, True), (0.1, False, False, True), (0.1, True, False, True), (1, False, True, False)],
+)
+def test_a_word_cut_by_the_end_of_a_call_is_listed_and_not_failed(check, tail_s, mixed, failed, listed):
+    both = Call().caller(2, at_s=0.3).agent(cut_in_a_word(agent_says(8))).channels(max(0, tail_s))
+    result = check(both.sum(axis=1) if mixed else both, agent_channel=0 if mixed else 1)
+    assert kinds(result) == ({"clipped_end"} if failed else set())
+    assert any(each.what == "clipped_end" for each in result.unchecked) == listed
 
 
 def test_a_murmur_in_the_callers_pause_is_no_answer(check):

@@ -44,6 +44,10 @@ def meant(caller, agent, end, music=(), opening=OPENING, **limits):
         ),
         pytest.param([(8, 10), (12, 12.4)], [(11, 12.5), (14, 19)], 20, ["line", "cuts in"], id="stop"),
         pytest.param([(8, 10), (11, 14)], [(11.3, 11.8), (15, 19)], 20, ["line", "cuts in"], id="a crossing"),
+        pytest.param(
+            [(8, 10), (12, 12.5), (12.9, 13.4)], [(11, 16)], 17, ["line", "backchannel"], id="yeah, okay"
+        ),
+        pytest.param([(8, 10), (14, 14.4)], [(11, 15)], 15, ["line"], id="okay, and the caller hangs up"),
         pytest.param([(8, 12)], [(8.4, 14)], 15, ["line"], id="talked over"),
         pytest.param([(8, 11)], [], 15, ["line"], id="a goodbye"),
         pytest.param([(8, 10), (11.2, 13)], [(11, 13.5)], 15, ["line", "backchannel"], id="both say goodbye"),
