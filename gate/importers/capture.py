@@ -32,6 +32,9 @@ from player.chunks import BREAK_MS
 _COPY_SAMPLES = 1 << 16
 # The caller is still there when the agent has hung up, and hears how its last word ends.
 _AFTER_HANG_UP_MS = 600.0
+_HUNG_UP = (
+    "the agent hung up after line {line}, with no answer. Only its words can tell if that was a goodbye"
+)
 
 
 def is_capture_file(path: Path) -> bool:
@@ -131,6 +134,8 @@ class _Run:
             if call.sent_by[1 - side]:
                 at_end = open_end(talk.agent.voice, end_ms) if hung_up is None else ()
                 unchecked += [(each.what, each.why) for each in (*talk.unchecked(), *at_end)]
+                if hung_up == side and talk.lines and talk.lines[-1].expect_silence:
+                    unchecked.append(("incomplete", _HUNG_UP.format(line=len(talk.lines))))
             else:
                 unchecked.append(("turns", "the capture holds only one direction of the audio"))
                 unchecked.append(

@@ -96,6 +96,16 @@ def as_rtp(both):
     ]
 
 
+def hung_up(wire, both, by):
+    """Two channels between the SIP of another call, with its BYE sent by the agent, the caller or nobody."""
+    rtp = [(500 + at_ms, *rest) for at_ms, *rest in as_rtp(both)]
+    *_, bye = next(entry for entry in wire if entry[3].startswith(b"BYE"))
+    if by == "agent":
+        bye = re.sub(rb"(?m)^(From|To):", lambda name: b"To:" if name[1] == b"From" else b"From:", bye)
+    set_up = [entry for entry in wire if entry[0] < 500 and not is_rtp(entry[3])]
+    return [*set_up, *rtp, *([(rtp[-1][0] + 20, *set_up[0][1:3], bye)] if by else [])]
+
+
 @pytest.mark.parametrize(("side", "delay_ms"), [(0, 20), (1, 300)], ids=["the agent's", "the caller's"])
 def test_an_echo_is_nobodys_speech(tmp_path, side, delay_ms):
     both = Call().agent(3, at_s=0.3).caller(3).agent(8).channels()
@@ -127,16 +137,15 @@ def test_keys_are_a_line_that_a_scenario_leaves_to_be_filled_in(tmp_path):
 def test_a_call_that_ends_in_mid_word_is_the_fault_of_an_agent_that_hung_up(
     call, tmp_path, by, expected, listed
 ):
-    wire = call[1]
-    last = Call().caller(2, at_s=0.3).agent(cut_in_a_word(agent_says(8))).channels(0)
-    rtp = [(500 + at_ms, *rest) for at_ms, *rest in as_rtp(last)]
-    *_, bye = next(entry for entry in wire if entry[3].startswith(b"BYE"))
-    if by == "agent":
-        bye = re.sub(rb"(?m)^(From|To):", lambda name: b"To:" if name[1] == b"From" else b"From:", bye)
-    set_up = [entry for entry in wire if entry[0] < 500 and not is_rtp(entry[3])]
-    end = [(rtp[-1][0] + 20, *set_up[0][1:3], bye)] if by else []
-    result = check(tmp_path, [*set_up, *rtp, *end])
+    both = Call().caller(2, at_s=0.3).agent(cut_in_a_word(agent_says(8))).channels(0)
+    result = check(tmp_path, hung_up(call[1], both, by))
     assert (kinds(result), [each.what for each in result.unchecked]) == (expected, listed)
+
+
+@pytest.mark.parametrize(("by", "listed"), [("agent", ["incomplete"]), ("caller", [])])
+def test_an_agent_that_hangs_up_on_a_line_is_not_called_fine(call, tmp_path, by, listed):
+    result = check(tmp_path, hung_up(call[1], Call().caller(2, at_s=0.3).agent(5).caller(3).channels(), by))
+    assert (result.findings, [each.what for each in result.unchecked]) == ([], listed)
 
 
 def test_a_mute_or_missing_agent_is_no_pass(call, tmp_path):
