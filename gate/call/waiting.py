@@ -29,10 +29,20 @@ _LONG_FILLER_WAIT_MS = 8000.0
 _PROMPT_GAP_MS = 2000.0
 # After a shorter silence, only the same short speech twice is a prompt.
 _SHORT_PROMPT_GAP_MS, _PROMPT_MS, _SAME_LENGTH_MS = 900.0, 4000.0, 60.0
+# A single word must come more often than that.
+_WORD_MS, _SAME_WORDS = 700.0, 6
 # A prompt that is known for one is answered at once.
 AFTER_PROMPT_MS = 400.0
 # A voice that cannot be told from its background may never seem to stop.
 _UNCLEAR_TURN_MS = 40_000.0
+
+
+def _says_it_again(spoken: list[tuple[float, float]]) -> bool:
+    """Whether the latest stretches of speech are one short prompt. Digits read out one by one are often alike too."""
+    last_ms = spoken[-1][1] - spoken[-1][0]
+    count = 2 if last_ms > _WORD_MS else _SAME_WORDS
+    alike = [abs(to_ms - from_ms - last_ms) < _SAME_LENGTH_MS for from_ms, to_ms in spoken[-count:]]
+    return last_ms < _PROMPT_MS and sum(alike) == count
 
 
 class Waiting:
@@ -161,9 +171,8 @@ class Waiting:
         self.may_shorten = len(gaps_ms) >= 2 and min(gaps_ms[-2:]) >= _SHORT_PROMPT_GAP_MS
         resumed = sum(gap_ms >= _PROMPT_GAP_MS for gap_ms in gaps_ms) if not (line and line.quiet_ms) else 0
         if self.may_shorten:
-            before_ms, last_ms = (to_ms - from_ms for from_ms, to_ms in spoken[-2:])
             # These count from its arrival, or a prebuffer could be holding the next one by then.
-            if last_ms < _PROMPT_MS and abs(last_ms - before_ms) < _SAME_LENGTH_MS:
+            if _says_it_again(spoken):
                 return max(heard_ms, replies.last_speech_ms + AFTER_PROMPT_MS)
             if resumed >= 4:
                 return max(heard_ms, replies.last_speech_ms + completion.QUIET_MS)

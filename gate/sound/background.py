@@ -53,6 +53,11 @@ class Background:
         self._levels.add(level_db)
         self.likeness += (chance - self.likeness) / len(self._levels)
 
+    def is_tone_above(self, dip_db: float, loud_db: float) -> bool:
+        """Return whether it is a loud, level sound that cannot have gone on through a dip. Music dips by itself."""
+        is_level = self.knocks_db - self._levels.quantile(0.7) < 3
+        return is_level and self.top_db > max(loud_db, dip_db + 15)
+
     def has_stopped(self, levels_db: list[float]) -> bool:
         """Return whether these latest frames are far too quiet for it, as when music has stopped."""
         self._lull = self._lull + 1 if max(levels_db) < self.knocks_db - 30 else 0

@@ -139,25 +139,25 @@ class _Spikes:
         following = np.searchsorted(bounded, self._times)
         away_ms = np.minimum(bounded[following] - self._times, self._times - bounded[following - 1])
         self._at_seam = (away_ms < 0.3) & ~self._edge
+        # Music, keys and buzzers have attacks and a beat of their own, which may well fall on the seams.
+        near_voice = np.convolve(window.voice, np.ones(11))[5:] > 0
+        self._in_voice = near_voice[self._times.astype(int) // FRAME_MS]
 
     def at_seams(self) -> tuple[list[float], bool]:
         """Return those on seams, if they are more than chance allows, and whether that is past doubt."""
-        hits = int(self._at_seam.sum())
+        on_seams = self._at_seam & self._in_voice if self._window.voice.any() else self._at_seam
+        hits = int(on_seams.sum())
         sounding = self._window.levels > self._window.levels.max() - 45
         frames = np.minimum(self._seams // FRAME_MS, len(sounding) - 1).astype(int)
         chance = len(self._times) * 0.6 * sounding[frames].sum() / (sounding.sum() * FRAME_MS)
         if hits < 3 or (odds := _log_odds(hits, chance)) > log(1e-5):
             return [], False
-        times = list(self._times[self._at_seam])
+        times = list(self._times[on_seams])
         return times, odds < _SURE_SEAMS and self._crackle(times)
 
     def regular(self) -> tuple[list[float], bool]:
         """Return those that keep a beat, which is then the length of a chunk, and whether that is past doubt."""
-        # Music and buzzers keep a beat of their own.
-        near_voice = np.convolve(self._window.voice, np.ones(11))[5:] > 0
-        times = self._times[
-            (self._excess_db > 3) & ~self._edge & near_voice[self._times.astype(int) // FRAME_MS]
-        ]
+        times = self._times[(self._excess_db > 3) & ~self._edge & self._in_voice]
         gaps = times[None, :] - times[:, None]
         near = np.sort(gaps[(gaps > 18) & (gaps < 520)])
         if len(near) < 5:

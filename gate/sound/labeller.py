@@ -1,5 +1,6 @@
 """Decides which 10 ms frames are voice and which are other sound, from their levels and the voice net's chances."""
 
+from collections import deque
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -47,6 +48,7 @@ class Labeller:
         self._levels: list[float] = []  # of the frames that wait for a label
         self._chances: list[float] = []
         self._recent = [0.0] * 8  # the chances of the last blocks
+        self._peaks_db: deque[float] = deque(maxlen=12)  # of the last blocks
         self._spans: list[Span] = []
         self._last_voice = self._last_strong = -1000
         self._lowest_db: float | None = None  # of any block since the voice began
@@ -62,6 +64,7 @@ class Labeller:
             self._levels += levels
             self._chances += [chance] * BLOCK_FRAMES
             self._recent = [*self._recent[1:], chance]
+            self._peaks_db.append(max(levels))
             if self._background.has_stopped(levels):
                 self._forget_background(levels)
             if self._lowest_db is not None:
@@ -207,6 +210,9 @@ class Labeller:
         self._settle_voice()
 
     def _settle_voice(self) -> None:
+        # A beep or a ring that ended as the voice began is not behind it: the line falls far below that sound.
+        if self._background.is_tone_above(lowest_db := min(self._peaks_db), self._loud_db() - _CLEAR_DB):
+            self._background = Background([lowest_db], self._background)
         edge_db, is_clear, is_faint = self._edge_db(), self._is_clear(), self._is_faint()
         if max(self._levels, default=SILENT_DB) > self._foreground_db():
             self._last_strong = self.settled + len(self._levels)

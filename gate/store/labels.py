@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 
+from gate.sound.arrays import FRAME_MS
 from gate.sound.voice import Span, VoiceTracker
 from player.chunks import Chunk, Spans
 from player.codecs import Samples
@@ -146,7 +147,7 @@ class Labeller:
         elif not (self._proof.holds or is_backdrop) and near and all(span.label == "sound" for span in near):
             chunk.stand_in = bool(chunk.speech or chunk.stops_dead)
         else:
-            chunk.speech = _joined(voice, start_ms, chunk.duration_ms)
+            chunk.speech = _without_slivers(_joined(voice, start_ms, chunk.duration_ms), chunk.speech)
             chunk.stops_dead &= any(span.label == "voice" for span in near)
             chunk.unclear = not all(span.clear for span in voice)
             chunk.stand_in = chunk.faint = is_faint and bool(voice)
@@ -161,6 +162,16 @@ def _joined(spans: list[Span], start_ms: float, duration_ms: float) -> Spans:
             from_ms = joined.pop()[0]
         joined.append((from_ms, min(duration_ms, round(span.end_ms - start_ms, 3))))
     return tuple(joined)
+
+
+def _without_slivers(voice: Spans, by_level: Spans) -> Spans:
+    """A frame that straddles two chunks must not lend the voice of one to the other, which may come much later."""
+    return tuple(
+        (from_ms, to_ms)
+        for from_ms, to_ms in voice
+        if to_ms - from_ms > FRAME_MS - 0.01
+        or any(start < to_ms and end > from_ms for start, end in by_level)
+    )
 
 
 class _FromTheStart:
