@@ -101,7 +101,8 @@ def returned(call: HeardCall, heard: list[HeardReply]) -> Iterator[Fault]:
         end = old.last_chunk.offset + round(old.last_chunk.duration_ms * audio.rate / 1000)
         offsets = range(old.first_chunk.offset, end - probe, probe)[:_MOST_PROBES]
         # A background that plays in a loop comes round again too, so only the voice is looked for.
-        voiced = (at for at in offsets if _holds_voice(chunks, at + probe // 2, audio.rate))
+        within = (probe // 4, probe // 2, probe * 3 // 4)
+        voiced = (at for at in offsets if any(_holds_voice(chunks, at + n, audio.rate) for n in within))
         probes = [samples.tobytes() for at in voiced if _is_speech(samples := audio.read(at, probe))]
         # What comes round again within the old reply, as a tone does, identifies nothing.
         whole = audio.read(offsets.start, len(offsets) * probe + probe).tobytes()
