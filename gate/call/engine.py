@@ -255,6 +255,7 @@ class Call:
                 tool.end_ms = now_ms
                 replies.tool_ended(now_ms, event.call, silent=tool.name in self.settings.silent_tools)
             case ev.Ready():
+                self.events.append(seen)
                 self._ready_ms = min(self._ready_ms, now_ms)
             case ev.Observed():
                 self.signals.update(event.signals)

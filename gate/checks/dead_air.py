@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import inf
 
 from gate.checks.latency import answer_heard_ms
-from gate.events import BackgroundSound
+from gate.events import BackgroundSound, Ready
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
 from gate.model.settings import DEAD_AIR_MS
@@ -26,6 +26,12 @@ BEFORE_ANSWER = Cause(
     "the caller heard nothing for {duration} from {at}, while waiting for the answer to line {line}{over}",
     "The agent was slow to answer, or missed the line and spoke only when its idle timer ran out. Find the slow "
     "stage in its log and have it say a filler first, or raise `limits.dead_air` if such a wait is fine.",
+)
+BEFORE_GREETING = Cause(
+    "dead_air",
+    "slow_greeting",
+    "the caller heard nothing for {duration} from {at}, while waiting for the greeting{over}",
+    "The agent was probably still starting up. Keep one warm, or raise `limits.dead_air` if such a wait is fine.",
 )
 AFTER_FILLER = Cause(
     "dead_air",
@@ -63,6 +69,10 @@ def _waits(call: HeardCall, turn: Turn) -> Iterator[tuple[Cause, float, float]]:
         return
     if turn.line:
         yield BEFORE_ANSWER, turn.voiced_to_ms, spoken[0][0]
+    elif call.settings.greeting in ("required", "request") and not call.recorded:
+        # A phone that rings, or a page that loads, has not been picked up yet.
+        ready_ms = next((seen.at_ms for seen in call.events if isinstance(seen.event, Ready)), 0.0)
+        yield BEFORE_GREETING, ready_ms, spoken[0][0]
     for before, after in pairwise(spoken):
         if before[1] > turn.voiced_to_ms and _is_owed(call, turn, before, after):
             reported = (gap for gap in call.gaps if gap.kind == "underrun" or "done" in call.signals)

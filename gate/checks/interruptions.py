@@ -172,7 +172,7 @@ def check(call: HeardCall) -> Iterator[Fault]:
     """Find slow stops, needless stops, and old audio after a stop."""
     for turn in call.turns:
         if turn.cut_into:
-            yield from _needless_stop(call, turn) if turn.backchannel_of else _interruption(call, turn)
+            yield from needless_stop(call, turn) if turn.backchannel_of else _interruption(call, turn)
     for clear, reply in call.clears:
         if not any(_caused(turn, clear, reply) for turn in call.turns[1:]):
             turn = call.turn_of(reply, clear.at_ms)
@@ -212,7 +212,8 @@ def opening_ms(reply: Reply) -> float:
     return (reply.breaks[0][0] if reply.breaks else reply.last_heard_ms) - reply.first_heard_ms
 
 
-def _needless_stop(call: HeardCall, turn: Turn) -> Iterator[Fault]:
+def needless_stop(call: HeardCall, turn: Turn) -> Iterator[Fault]:
+    """Find a stop for a backchannel that shows in a clear, or in audio that stops coming."""
     until_ms = turn.voiced_to_ms + turn.lag_ms + call.settings.limits.stop_ms
     for reply in turn.cut_into:
         cleared = any(cut is reply and seen.arrived_ms >= turn.start_ms for seen, cut in call.clears)

@@ -46,14 +46,26 @@ def check_sound(call: HeardCall) -> list[Found]:
 def _fault(call: HeardCall, heard: HeardReply, flaw: Flaw) -> Fault | None:
     at_ms, cause = heard.heard_ms(flaw.at_ms), flaw.cause
     is_stop = flaw.kind == "clipped_end" or (cause.name == "hole" and flaw.duration_ms >= _SHORTEST_STOP_MS)
-    if is_stop and _gives_way(heard, at_ms, call.turn_at(at_ms)):
-        return None
+    if is_stop and _gives_way(heard, at_ms, turn := call.turn_at(at_ms)):
+        return _needless_stop(call, turn, at_ms, flaw)
     if flaw.kind == "repeat" and _is_prompt(heard, at_ms):
         return None
     if flaw.kind == "clipped_end" and call.settings.echo and "clear" not in call.signals and not call.closed:
         cause = OWN_ECHO
     line = call.turn_of(heard.reply, at_ms).number
     fault = cause.at(at_ms, flaw.duration_ms, line, heard.reply, **flaw.facts)
+    fault.blame = "agent"
+    if not flaw.sure:
+        fault.severity = "warn"
+    return fault
+
+
+def _needless_stop(call: HeardCall, turn: Turn, at_ms: float, flaw: Flaw) -> Fault | None:
+    """Behind a mixer, silence goes on coming, and only the cut word shows a stop for a backchannel."""
+    if not turn.backchannel_of or call.recorded or any(interruptions.needless_stop(call, turn)):
+        return None
+    length_ms = turn.voiced_to_ms - turn.voiced_from_ms
+    fault = interruptions.NEEDLESS_STOP.at(turn.voiced_from_ms, length_ms, turn.number, stopped_at_ms=at_ms)
     fault.blame = "agent"
     if not flaw.sure:
         fault.severity = "warn"

@@ -73,6 +73,9 @@ class Script:
             self._pass_on()
             if self._waiting and self._must_decide(now_ms):
                 self.flush()
+        else:
+            for labeller in self._labellers:
+                labeller.work(now_ms, can_wait=True)  # so that it learns when its stream has stopped
         self.call.advance(nextafter(self._waiting[0][0].at_ms, -inf) if self._waiting else now_ms)
         if len(self.call.turns) > self.playing.endings_known + 1:
             self._follow()

@@ -88,6 +88,10 @@ class Labeller:
         elif self._spans and self._spans[-1].end_ms == self.settled * FRAME_MS:
             self._spans[-1] = replace(self._spans[-1], end_ms=(self.settled + len(levels_db)) * FRAME_MS)
 
+    def break_off(self) -> None:
+        """Carry no voice on into what comes next."""
+        self._last_voice, self._recent = -1000, [0.0] * len(self._recent)
+
     def take(self) -> list[Span]:
         """Return the spans that were settled since the last call."""
         spans, self._spans = self._spans, []

@@ -56,6 +56,10 @@ class VoiceTracker:
         self._labeller.finish(levels[:BLOCK_FRAMES])
         return self._take(self.fed_ms)
 
+    def break_off(self) -> None:
+        """Note that the next samples do not follow on from the last, so that a voice must prove itself afresh."""
+        self._labeller.break_off()
+
     def _hear_whole_blocks(self) -> None:
         samples = np.concatenate([np.zeros(0, np.int16), *self._waiting])
         while count := min(self._fed * 1000 // (self._rate * BLOCK_MS) - self._blocks, _MOST_BLOCKS):

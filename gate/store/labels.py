@@ -50,7 +50,7 @@ class Labeller:
         self._breaks = 0  # among `_unheard`
         self._backdrop, self._faint_talk = _FromTheStart(lull_ms=500.0), _FromTheStart(lull_ms=3000.0)
         self._last_span: Span | None = None
-        self._added_ms: float | None = None  # when `work` first saw the latest chunk
+        self._added_ms: float | None = None  # when `work` first saw the latest chunk; inf once stopped
 
     def add(self, chunk: Chunk, samples: Samples, *, may_be_voice: bool = True) -> None:
         """Queue the next chunk."""
@@ -78,8 +78,9 @@ class Labeller:
         """Label what can be labelled by now. If the labels `can_wait`, they are the same, and cost less."""
         if self._added_ms is None:
             self._added_ms = now_ms
-        if self._waiting and now_ms - self._added_ms >= _IDLE_MS and not self.has_backlog:
+        if now_ms - self._added_ms >= _IDLE_MS and not self.has_backlog:
             self._break("stopped")
+            self._added_ms = inf
         if self._unheard and (not can_wait or self.has_backlog):
             self._hear(self._tracker.fed_ms + _STEP_MS)
 
@@ -110,6 +111,8 @@ class Labeller:
             if isinstance(item := self._unheard.popleft(), str):
                 self._breaks -= 1
                 spans = self._last_spans(item) if tracker.settled_ms < tracker.fed_ms else []
+                if item == "stopped":
+                    tracker.break_off()
             else:
                 spans = tracker.feed(self._gathered(item))
             self._spans += spans

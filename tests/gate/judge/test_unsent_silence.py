@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.gate.protocols.agent import QUESTION, Agent, place
+from tests.gate.protocols.agent import INTERRUPTION, QUESTION, Agent, place
 from tests.gate.protocols.dialects.realtime import Realtime
 from tests.gate.protocols.dialects.telephony import Twilio
 from tests.gate.sound.speech import RATE, Take, joined, part, sends, sentence, vowel_ms, zeros
@@ -64,3 +64,11 @@ def test_digits_that_are_read_out_one_by_one_are_heard_to_the_end(tmp_path):
     digits = [step for _ in range(4) for step in (700, joined(zeros(150), word(1), zeros(200)))]
     result = place(tmp_path, Agent(Twilio(), [in_turn(sentence(23), *digits, 700, sentence(24))]), [QUESTION])
     assert result["turns"][0]["speech_ms"] > 4000
+
+
+@pytest.mark.parametrize("dialect", [Twilio, Realtime])
+def test_typing_that_follows_an_interrupted_word_is_no_answer(tmp_path, dialect):
+    fading = np.exp(np.arange(3 * RATE) % (RATE // 8) / -160)
+    keys = np.random.default_rng(0).normal(0, 6000, 3 * RATE) * fading
+    agent = Agent(dialect(), [in_turn(sentence(1)), in_turn(1500, Take(keys.astype(np.int16), RATE))])
+    assert "unanswered" in kinds(place(tmp_path, agent, [QUESTION, INTERRUPTION]), "fail")

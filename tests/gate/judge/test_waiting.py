@@ -11,7 +11,8 @@ from gate.jobs.progress import Progress
 from gate.live.session import Session
 from gate.model.errors import InputError
 from pipeline import open_line
-from tests.harness import LINES, kinds, line, virtual_call
+from tests.gate.sound.speech import Take, vowel_ms
+from tests.harness import EXAMPLE_LINES, LINES, kinds, line, virtual_call
 
 RATE = 16_000
 VOICE = soundfile.read(LINES / "02.flac", dtype="int16")[0]
@@ -155,3 +156,19 @@ def test_faint_talk_before_the_agents_first_word_is_background(tmp_path, greetin
     assert (result.verdict, result.counters.overlapping_chunks) == ("pass", 0), result
     line_end_ms = result.turns[0].at_ms + 2950
     assert result.turns[0].voice_to_voice_ms == pytest.approx(answer_at / 16 + 140 - line_end_ms, abs=200)
+
+
+@pytest.mark.parametrize(("wait_s", "severities"), [(2, []), (5, ["warn"]), (12, ["fail"])])
+def test_silence_before_a_greeting_that_must_come_is_dead_air(tmp_path, wait_s, severities):
+    keys = {"greeting": "required", "lines": [{"silence": "1s"}]}
+    result = call_playing(tmp_path, silence(wait_s), VOICE, **keys).result
+    assert [(f.kind, f.severity) for f in result.findings] == [("dead_air", one) for one in severities]
+
+
+@pytest.mark.parametrize("stops", [True, False])
+def test_a_stop_for_a_backchannel_is_heard_behind_a_mixer(tmp_path, stops):
+    cut = 16 * round(vowel_ms(Take(VOICE, RATE), 1400))
+    backchannel = {"audio": str(EXAMPLE_LINES / "backchannel.flac"), "backchannel": True}
+    speech = VOICE[:cut] if stops else np.tile(VOICE, 2)
+    result = call_playing(tmp_path, silence(4), speech, lines=[line(1), backchannel]).result
+    assert kinds(result, "fail") == ({"needless_stop"} if stops else set())
