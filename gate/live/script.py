@@ -66,16 +66,15 @@ class Script:
     def advance(self, now_ms: float, unspoken_ms: float) -> None:
         """Decide what is due. The microphone has sent everything up to `unspoken_ms`, so no line starts sooner."""
         self.call.not_before_ms = unspoken_ms
+        turn = self.call.turns[-1]
+        yielded = bool(turn.cut_into) and not turn.backchannel_of and self._audio_ms < turn.voiced_to_ms
+        can_wait = not self._waiting or self._labels_can_wait(now_ms)
+        for labeller in self._labellers:
+            labeller.work(now_ms, can_wait=can_wait, yielded=yielded)
         if self._waiting:
-            can_wait = self._labels_can_wait(now_ms)
-            for labeller in self._labellers:
-                labeller.work(now_ms, can_wait=can_wait)
             self._pass_on()
             if self._waiting and self._must_decide(now_ms):
                 self.flush()
-        else:
-            for labeller in self._labellers:
-                labeller.work(now_ms, can_wait=True)  # so that it learns when its stream has stopped
         self.call.advance(nextafter(self._waiting[0][0].at_ms, -inf) if self._waiting else now_ms)
         if len(self.call.turns) > self.playing.endings_known + 1:
             self._follow()

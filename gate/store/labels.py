@@ -32,7 +32,8 @@ _SYLLABLE_MS = 400.0
 _SAME_SPEECH_MS = 1000.0
 
 # Why all that came before must be labelled now: the agent said that it ended, or no more came, or we cannot wait.
-_Break = Literal["ended", "stopped", "going_on"]
+# A stream that has both ended and stopped is "over": what comes next is something new.
+_Break = Literal["ended", "stopped", "going_on", "over"]
 
 
 class Labeller:
@@ -50,12 +51,14 @@ class Labeller:
         self._breaks = 0  # among `_unheard`
         self._backdrop, self._faint_talk = _FromTheStart(lull_ms=500.0), _FromTheStart(lull_ms=3000.0)
         self._last_span: Span | None = None
+        self._has_ended = False  # the agent has said so since its latest audio
         self._added_ms: float | None = None  # when `work` first saw the latest chunk; inf once stopped
 
     def add(self, chunk: Chunk, samples: Samples, *, may_be_voice: bool = True) -> None:
         """Queue the next chunk."""
         self._waiting.append((self._added * 1000 / self._rate, chunk))
         self._added, self._added_ms = self._added + len(samples), None
+        self._has_ended = False
         step = round(_STEP_MS * self._rate / 1000)
         self._unheard += (samples[at : at + step] for at in range(0, len(samples), step))
         if not may_be_voice:
@@ -64,6 +67,7 @@ class Labeller:
     def pause(self) -> None:
         """Note that no audio will follow on from the last chunk."""
         self._break("ended")
+        self._has_ended = True
 
     @property
     def has_backlog(self) -> bool:
@@ -74,13 +78,19 @@ class Labeller:
         """Return whether a chunk of this stream still has the labels that it came with."""
         return bool(self._waiting) and chunk.offset >= self._waiting[0][1].offset
 
-    def work(self, now_ms: float, *, can_wait: bool = False) -> None:
-        """Label what can be labelled by now. If the labels `can_wait`, they are the same, and cost less."""
+    def work(self, now_ms: float, *, can_wait: bool = False, yielded: bool = False) -> None:
+        """Label what can be labelled by now. If the labels `can_wait`, they are the same, and cost less.
+
+        A stream has `yielded` if its latest audio came while the caller was interrupting it.
+        """
         if self._added_ms is None:
             self._added_ms = now_ms
         if now_ms - self._added_ms >= _IDLE_MS and not self.has_backlog:
             self._break("stopped")
             self._added_ms = inf
+            # The rest of a word that has merely stalled may be too short to prove itself afresh.
+            if self._has_ended or yielded:
+                self._break("over")
         if self._unheard and (not can_wait or self.has_backlog):
             self._hear(self._tracker.fed_ms + _STEP_MS)
 
@@ -111,7 +121,7 @@ class Labeller:
             if isinstance(item := self._unheard.popleft(), str):
                 self._breaks -= 1
                 spans = self._last_spans(item) if tracker.settled_ms < tracker.fed_ms else []
-                if item == "stopped":
+                if item == "over":
                     tracker.break_off()
             else:
                 spans = tracker.feed(self._gathered(item))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.gate.protocols.agent import INTERRUPTION, QUESTION, Agent, place
 from tests.gate.protocols.dialects.realtime import Realtime
-from tests.gate.protocols.dialects.telephony import Twilio
+from tests.gate.protocols.dialects.telephony import Pcm, Twilio
 from tests.gate.sound.speech import RATE, Take, joined, part, sends, sentence, vowel_ms, zeros
 from tests.harness import kinds
 
@@ -66,9 +66,17 @@ def test_digits_that_are_read_out_one_by_one_are_heard_to_the_end(tmp_path):
     assert result["turns"][0]["speech_ms"] > 4000
 
 
-@pytest.mark.parametrize("dialect", [Twilio, Realtime])
+@pytest.mark.parametrize("dialect", [Twilio, Realtime, Pcm])
 def test_typing_that_follows_an_interrupted_word_is_no_answer(tmp_path, dialect):
     fading = np.exp(np.arange(3 * RATE) % (RATE // 8) / -160)
     keys = np.random.default_rng(0).normal(0, 6000, 3 * RATE) * fading
     agent = Agent(dialect(), [in_turn(sentence(1)), in_turn(1500, Take(keys.astype(np.int16), RATE))])
     assert "unanswered" in kinds(place(tmp_path, agent, [QUESTION, INTERRUPTION]), "fail")
+
+
+@pytest.mark.parametrize("number", [1, 6, 23, 24])
+def test_the_last_scrap_of_a_word_after_a_long_stall_makes_an_underrun(tmp_path, number):
+    cut_ms = vowel_ms(take := sentence(number))
+    scrap = joined(part(take, cut_ms, cut_ms + 60), zeros(300))
+    result = place(tmp_path, Agent(Twilio(), [in_turn(part(take, 0, cut_ms), 2500, scrap)]), [QUESTION])
+    assert "underrun" in kinds(result, "fail")
