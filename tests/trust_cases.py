@@ -11,7 +11,10 @@ THREE = [*TWO, line(3)]
 WITH_TOOL = [line(1), line(2, tool=True)]
 HESITATES = [{"audio": str(EXAMPLE_LINES / "paused.flac")}, line(2)]
 INTERRUPTS = [line(1), {"audio": str(EXAMPLE_LINES / "interrupt.flac"), "interrupt": "1.5s"}]
-INTERRUPTS_EARLY = [line(1), {**INTERRUPTS[1], "interrupt": "0.5s"}]  # so that every voice has words left to say
+INTERRUPTS_EARLY = [
+    line(1),
+    {**INTERRUPTS[1], "interrupt": "0.5s"},
+]  # so that every voice has words left to say
 BACKCHANNEL = [line(1), {"audio": str(EXAMPLE_LINES / "backchannel.flac"), "backchannel": True}]
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import inf
 
 from gate.model.settings import Line, Settings
-from gate.model.turns import Outcome, Turn
+from gate.model.turns import PROMPT_GAP_MS, Outcome, Turn
 from player import completion
 from player.chunks import Chunk, Reply
 from player.playback import Playback
@@ -23,11 +23,9 @@ SILENCE_WAIT_MS = 3000.0
 RING_GAP_MS = 5500.0
 # Sound means "wait" once it has gone on for this long, with no longer hole than there is between two keys.
 _SOUND_MS, _SOUND_HOLE_MS = 500.0, 600.0
-# How long to wait after speech that is too long for a filler, when a line expects one.
-_LONG_FILLER_WAIT_MS = 8000.0
-# Speech that starts again twice after this much silence is prompting. Once may be a tool's result.
-_PROMPT_GAP_MS = 2000.0
-# After a shorter silence, only the same short speech twice is a prompt.
+# When a line expects a filler, how long to wait after what may be a long one, or one in two parts.
+_MAYBE_FILLER_WAIT_MS = 8000.0
+# After a silence shorter than PROMPT_GAP_MS, only the same short speech twice is a prompt.
 _SHORT_PROMPT_GAP_MS, _PROMPT_MS, _SAME_LENGTH_MS = 900.0, 4000.0, 60.0
 # A single word must come more often than that.
 _WORD_MS, _SAME_WORDS = 700.0, 6
@@ -143,9 +141,11 @@ class Waiting:
                 turn.met["quiet"] = min(turn.met["quiet"], self._before_prompt_ms(heard_ms))
             if "quiet" in turn.met and self._may_be_ringing():
                 turn.met["quiet"] = max(turn.met["quiet"], heard_ms + RING_GAP_MS)
-            if self._asked.awaits_result and self._asked.result_ms is None:
-                waits_ms = _LONG_FILLER_WAIT_MS if self._asked.is_longer_than_filler else inf
-                turn.met["answer"] = heard_ms + waits_ms
+            if self._asked.awaits_result:
+                has_paused, is_long = self._asked.result_ms is not None, self._asked.is_longer_than_filler
+                may_be_second_part = not is_long and len(self._asked.stretches) == 2
+                if may_be_second_part or not has_paused:
+                    turn.met["answer"] = heard_ms + (_MAYBE_FILLER_WAIT_MS if has_paused or is_long else inf)
             # The agent gets the same quiet window after a backchannel as after its own speech.
             after_ms = turn.voiced_to_ms + replies.quiet_ms if turn.backchannel_of else 0.0
             return max(*turn.met.values(), turn.spoken_ms, after_ms)
@@ -169,7 +169,8 @@ class Waiting:
         spoken = self._turn.stretches
         gaps_ms = [later[0] - earlier[1] for earlier, later in pairwise(spoken)]
         self.may_shorten = len(gaps_ms) >= 2 and min(gaps_ms[-2:]) >= _SHORT_PROMPT_GAP_MS
-        resumed = sum(gap_ms >= _PROMPT_GAP_MS for gap_ms in gaps_ms) if not (line and line.quiet_ms) else 0
+        # Speech that starts again twice after a long silence is prompting. Once may be a tool's result.
+        resumed = sum(gap_ms >= PROMPT_GAP_MS for gap_ms in gaps_ms) if not (line and line.quiet_ms) else 0
         if self.may_shorten:
             # These count from its arrival, or a prebuffer could be holding the next one by then.
             if _says_it_again(spoken):

@@ -10,15 +10,13 @@ from gate.events import BackgroundSound, Ready
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
 from gate.model.settings import DEAD_AIR_MS
-from gate.model.turns import FILLER_MS, Turn
+from gate.model.turns import FILLER_MS, PROMPT_MS, Turn
 
 NOTICEABLE_MS = 3000.0
 # The silence between two rings, or two bars of hold music, is part of that sound.
 _INSIDE_SOUND_MS = 5500.0
 # A knock does not tell the caller that somebody is still there.
 _SOUND_MS, _SOUND_HOLE_MS = 400.0, 600.0
-# Speech after a long silence that is shorter than this, and than what came before, may be an idle prompt.
-_PROMPT_MS = 3000.0
 
 BEFORE_ANSWER = Cause(
     "dead_air",
@@ -89,7 +87,7 @@ def _is_owed(call: HeardCall, turn: Turn, before: tuple[float, float], after: tu
     if "tools" in call.signals or turn.awaits_result:
         return False
     said_ms = sum(to_ms - from_ms for from_ms, to_ms in turn.stretches if to_ms <= before[1])
-    return said_ms <= FILLER_MS and after[1] - after[0] > min(_PROMPT_MS, said_ms)
+    return said_ms <= FILLER_MS and after[1] - after[0] > min(PROMPT_MS, said_ms)
 
 
 def _longest_quiet(call: HeardCall, from_ms: float, to_ms: float) -> tuple[float, float]:

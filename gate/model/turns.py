@@ -19,6 +19,8 @@ Outcome = Literal["open", "completed", "interrupted", "timeout", "endless", "clo
 FILLER_MS = 4500.0
 # A shorter pause after it lies between two of its own sentences.
 _TOOL_PAUSE_MS = 700.0
+# An idle prompt follows at least this much silence, and is shorter than this.
+PROMPT_GAP_MS, PROMPT_MS = 2000.0, 3000.0
 
 
 @dataclass(slots=True, eq=False)
@@ -75,17 +77,26 @@ class Turn:
     @property
     def result_ms(self) -> float | None:
         """When speech was first heard after the filler: after the longest pause that could have ended one."""
-        said_ms, pauses = 0.0, []
-        for before, after in pairwise(self.stretches):
+        said_ms, spoken = 0.0, self.stretches
+        pauses: list[tuple[float, float]] = []
+        for index, (before, after) in enumerate(pairwise(spoken), 1):
             said_ms += before[1] - before[0]
-            if said_ms <= FILLER_MS and after[0] - before[1] >= _TOOL_PAUSE_MS:
-                pauses.append((after[0] - before[1], after[0]))
+            if said_ms > FILLER_MS or (pause_ms := after[0] - before[1]) < _TOOL_PAUSE_MS:
+                continue
+            if not (pauses and pause_ms >= PROMPT_GAP_MS and _may_be_prompt(spoken[index:], said_ms)):
+                pauses.append((pause_ms, after[0]))
         return max(pauses)[1] if pauses else None
 
     @property
     def unmet(self) -> list[str]:
         """The completion conditions that did not hold when the turn ended."""
         return [name for name, at_ms in self.met.items() if at_ms > self.end_ms or at_ms == inf]
+
+
+def _may_be_prompt(spoken: Sequence[tuple[float, float]], said_ms: float) -> bool:
+    """Whether speech after a silence is, up to the next one, as short as an idle prompt that follows `said_ms`."""
+    ends_ms = (before[1] for before, after in pairwise(spoken) if after[0] - before[1] >= PROMPT_GAP_MS)
+    return next(ends_ms, spoken[-1][1]) - spoken[0][0] <= min(PROMPT_MS, said_ms)
 
 
 def turn_at(turns: Sequence[Turn], at_ms: float) -> Turn:

@@ -80,3 +80,16 @@ def test_the_last_scrap_of_a_word_after_a_long_stall_makes_an_underrun(tmp_path,
     scrap = joined(part(take, cut_ms, cut_ms + 60), zeros(300))
     result = place(tmp_path, Agent(Twilio(), [in_turn(part(take, 0, cut_ms), 2500, scrap)]), [QUESTION])
     assert "underrun" in kinds(result, "fail")
+
+
+def test_the_caller_waits_for_the_answer_after_a_filler_in_two_parts(tmp_path):
+    okay = joined(zeros(150), word(1), zeros(200))
+    agent = Agent(Twilio(), [in_turn(okay, 900, joined(sentence(6), zeros(200)), 4000, sentence(1))])
+    assert place(tmp_path, agent, [{**QUESTION, "tool": True}])["turns"][0]["speech_ms"] > 6000
+
+
+def test_an_idle_prompt_after_a_short_answer_is_not_the_tools_result(tmp_path):
+    filler, answer = joined(sentence(23), zeros(200)), joined(sentence(24), zeros(200))
+    agent = Agent(Twilio(), [in_turn(filler, 1000, answer, 2400, sentence(23))])
+    result = place(tmp_path, agent, [{**QUESTION, "tool": True}], limits={"answer": "6s"})
+    assert result["verdict"] == "pass", result["findings"]
