@@ -5,6 +5,9 @@ import struct
 from pathlib import Path
 from typing import Any
 
+# A length from here up stands for "unknown". One that is out by less than the slack has only counted the header too.
+_UNKNOWN_BYTES, _SLACK_BYTES = 1 << 30, 1024
+
 
 class FileBytes(io.RawIOBase):
     """A file's bytes with a streamed WAV's length put right, and with no name to guess a format from."""
@@ -13,6 +16,8 @@ class FileBytes(io.RawIOBase):
         self._file = io.BytesIO()  # So that there is something to close if opening fails.
         self._file = path.open("rb")  # type: ignore[assignment]
         self.size = self._file.seek(0, io.SEEK_END)
+        self.lacks_end = False
+        """Whether a WAV's header promises more audio than the file holds."""
         self._patch_at, self._patch = self._true_wav_length() or (0, b"")
         self._file.seek(0)
 
@@ -34,6 +39,7 @@ class FileBytes(io.RawIOBase):
             name, length = struct.unpack(layout, self.peek_at(offset, 8))
             end = offset + 8 + length
             if name == b"data":
+                self.lacks_end = end > self.size + _SLACK_BYTES and length < _UNKNOWN_BYTES
                 if end <= self.size and any(self._ends_audio(at, layout) for at in (end, end + length % 2)):
                     return None
                 return offset, struct.pack(layout, name, min(self.size - offset - 8, 0xFFFFFFFF))

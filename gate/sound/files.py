@@ -96,6 +96,7 @@ class AudioFile:
             with FileBytes(path) as source:
                 if not source.size:
                     raise InputError(f"{path} is empty. Record or export it again.")
+                self.is_cut |= source.lacks_end
                 yield from decode(source, path, track)
         except CutShort:
             if not self._allow_cut:

@@ -233,8 +233,9 @@ def test_a_pair_of_files_is_one_call_and_its_run_stands_alone(tmp_path):
     assert gate.load(shutil.move(result.run_dir, tmp_path / "moved")).turns == result.turns
 
 
-def test_a_file_that_is_cut_short_is_judged_as_far_as_it_goes(tmp_path):
-    soundfile.write(path := tmp_path / "cut.flac", Call().agent(8, at_s=0.3).channels(0)[:, 1] / 32768, RATE)
+@pytest.mark.parametrize("name", ["cut.flac", "cut.wav"])
+def test_a_file_that_is_cut_short_is_judged_as_far_as_it_goes(tmp_path, name):
+    soundfile.write(path := tmp_path / name, Call().agent(8, at_s=0.3).channels(0)[:, 1] / 32768, RATE)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     result = gate.check(path, out=tmp_path)
     assert (result.verdict, result.findings) == ("pass", [])
