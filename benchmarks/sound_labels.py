@@ -105,19 +105,25 @@ def call_of(takes: list[Take], scene: tuple, random: Generator) -> tuple[Take, l
     return faults.through(take, random.choice(["pcm", "ulaw"])), edges
 
 
+def live_share(samples: np.ndarray, tracker: VoiceTracker) -> str:
+    """Time the tracker as a call feeds it ten seconds of audio, 20 ms at a time."""
+    spent = 0.0
+    for chunk in np.split(samples, 500):
+        began = time.process_time()
+        tracker.feed(chunk)
+        spent += time.process_time() - began
+        time.sleep(0.02)  # At a call's pace the processor's caches go cold.
+    return f"{10 * spent:.2f}%"
+
+
 def cost_rows(take: Take) -> Iterator[list[str]]:
-    """Time the tracker as a call feeds it, 20 ms at a time, and as a recording does."""
+    """Time a call's usual batches, the short ones while a line may be due, and a recording."""
     for rate in 8000, 24000, 48000:
-        samples, tracker = resample(take.samples, take.rate, rate)[: 10 * rate], VoiceTracker(rate)
-        spent = 0.0
-        for chunk in np.split(samples, 500):
-            began = time.process_time()
-            tracker.feed(chunk)
-            spent += time.process_time() - began
-            time.sleep(0.02)  # At a call's pace the processor's caches go cold.
+        samples = resample(take.samples, take.rate, rate)[: 10 * rate]
+        live = [live_share(samples, VoiceTracker(rate, batch_ms=batch_ms)) for batch_ms in (480, 120)]
         began = time.process_time()
         find_spans([samples] * 6, rate)
-        yield [f"{rate // 1000} kHz", f"{10 * spent:.2f}%", f"{60 / (time.process_time() - began):.0f}"]
+        yield [f"{rate // 1000} kHz", *live, f"{60 / (time.process_time() - began):.0f}"]
 
 
 def main() -> None:
@@ -143,7 +149,10 @@ def main() -> None:
     print_table(["On a quiet line", *head], quiet)
     if options.cost:
         call, _ = call_of(next(iter(voices.values())), SCENES[2], random)
-        print_table(["Rate", "Of a core, live", "Times real time, in a recording"], cost_rows(call))
+        print_table(
+            ["Rate", "Of a core, live", "While a line may be due", "Times real time, in a recording"],
+            cost_rows(call),
+        )
 
 
 if __name__ == "__main__":

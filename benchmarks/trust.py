@@ -29,6 +29,7 @@ from gate.sound.files import read_audio
 from pipeline import script
 from pipeline.audio import Clip
 from pipeline.providers.scripted import recordings
+from pipeline.sounds import Loop
 from tests.harness import playgate, virtual_call, write_scenario
 from tests.trust_cases import GROUPS, Case
 
@@ -101,6 +102,11 @@ def clips_of(voice):
 
 
 def on_virtual_clock(chosen):
+    for rate in (
+        8000,
+        24_000,
+    ):  # Office talk is made once from the agent's sentences, so before any are replaced.
+        Loop("office", 0).take(1, rate)
     for trial in chosen:
         with tempfile.TemporaryDirectory() as folder, mock.patch.dict(recordings(), clips_of(trial.voice)):
             scenario = trial.scenario({"protocol": trial.protocol, "reference": trial.options})
