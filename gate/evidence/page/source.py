@@ -101,7 +101,7 @@ class PageSource(Source):
         for turn, original in zip(call.turns, heard.turns, strict=False):
             turn.outcome, turn.open_tools = original.outcome, original.open_tools
             turn.tool_events = original.tool_events
-        return replace(call.as_heard(), audio=self.run.audio)
+        return replace(call.as_heard(), audio=self.run.audio, received=heard.received)
 
     def _with_slips(self, stalls: list[Stall]) -> list[Stall]:
         """A stall of the whole machine shows in the gate and in each of the page's clocks. It counts once."""

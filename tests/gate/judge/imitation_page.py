@@ -36,6 +36,9 @@ class Page:
         self._taken_ms += len(samples) * 1000 // RATE
         self._queue = np.concatenate((self._queue if len(self._queue) else self._lead, edited))
 
+    def clear(self):
+        self._queue = self._queue[:0]
+
     def render(self):
         block, self._queue = self._queue[:STEP], self._queue[STEP:]
         return np.concatenate((block, np.zeros(STEP - len(block), np.int16)))

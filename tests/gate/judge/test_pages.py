@@ -111,28 +111,47 @@ def test_a_caller_who_does_not_wait_for_the_end_finds_no_fault_in_it(call):
     )
 
 
-def test_text_that_a_page_had_no_time_to_play_is_not_unspoken(call):
-    class RealtimePage(Page):
-        def take(self, message):
-            if (event := json.loads(message))["type"] == "response.output_audio.delta":
-                super().take(base64.b64decode(event["delta"]))
+class RealtimePage(Page):
+    def take(self, message):
+        event = json.loads(message)
+        if event["type"] == "response.output_audio.delta":
+            super().take(base64.b64decode(event["delta"]))
+        elif event["type"] == "input_audio_buffer.speech_started":
+            self.clear()
 
-    def said(at_ms, kind, **fields):
-        return at_ms, json.dumps({"type": f"response.{kind}", "response_id": "a", **fields})
 
-    audio = paced(speech(1, 2))
-    messages = [
-        said(
-            100,
-            "output_audio_transcript.delta",
-            delta="We can have a look at your brakes on Tuesday morning.",
-        ),
-        *(said(at_ms, "output_audio.delta", delta=base64.b64encode(data).decode()) for at_ms, data in audio),
-        said(audio[-1][0], "output_audio.done"),
+def said(at_ms, kind, response="a", **fields):
+    return at_ms, json.dumps({"type": f"response.{kind}", "response_id": response, **fields})
+
+
+def spoken(audio, response="a"):
+    deltas = [(at_ms, base64.b64encode(data).decode()) for at_ms, data in audio]
+    return [
+        *(said(at_ms, "output_audio.delta", response, delta=delta) for at_ms, delta in deltas),
+        said(audio[-1][0], "output_audio.done", response),
     ]
+
+
+def test_text_that_a_page_had_no_time_to_play_is_not_unspoken(call):
+    audio, text = paced(speech(1, 2)), "We can have a look at your brakes on Tuesday morning."
+    messages = [said(100, "output_audio_transcript.delta", delta=text), *spoken(audio)]
     result = call(messages, RealtimePage(), protocol="realtime", completion="done")
     assert result.duration_ms < 40 * len(audio) / 4  # most of it was never played
     assert (result.verdict, result.findings) == ("pass", [])
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"), [(speech(4), []), (speech(2), [("stale_audio", "agent")])], ids=["new", "old"]
+)
+def test_an_interrupted_reply_is_looked_for_in_what_a_page_receives_next(call, answer, expected):
+    messages = [
+        *spoken(paced(speech(1, 2))),
+        (1300, json.dumps({"type": "input_audio_buffer.speech_started"})),
+        (4300, json.dumps({"type": "input_audio_buffer.committed", "item_id": "line"})),
+        *spoken(paced(answer, start_ms=4500), "b"),
+    ]
+    result = call(messages, RealtimePage(), protocol="realtime", lines=[line(1, interrupt="500ms")])
+    assert result.turns[0].stop_ms < 500 and failures(result) == expected
 
 
 def test_a_chime_is_no_underrun(call):
