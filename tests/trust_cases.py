@@ -52,7 +52,7 @@ HEALTHY = {
     "backchannel": Case({}, BACKCHANNEL),
     "echo": Case({}, ONE, keys={"echo": True}),
     **{name: Case({"ambience": name}, TWO) for name in ("hiss", "room", "office", "music")},
-    **{f"{name}, interrupted": Case({"ambience": name}, INTERRUPTS) for name in ("room", "office")},
+    **{f"{name}, interrupted": Case({"ambience": name}, INTERRUPTS) for name in ("room", "office", "music")},
     "murmur": Case({"murmur": True}, HESITATES),
     "slow tool": Case({"tool_time": "2.5s"}, THREE),
     "slow tool, declared": Case({"tool_time": "5s"}, WITH_TOOL),

@@ -31,6 +31,11 @@ def make_player(settings: Settings) -> Playback:
     return Buffer(rule, settings.latency_ms)
 
 
+def _began_as_background(reply: Reply, turn: Turn) -> bool:
+    """Until the agent first speaks, other sound counts as its reply. If that played during the line, it is ambience."""
+    return reply.stand_in and reply.first_speech_ms < turn.voiced_to_ms
+
+
 class Call:
     """The engine of a call. When it is over, `as_heard` gives the record that is judged."""
 
@@ -374,7 +379,7 @@ class Call:
             if cut_in_ms < inf:
                 return max(cut_in_ms, turn.spoken_ms), "interrupted"
             self._flowing = None
-            if turn.answers:
+            if not all(_began_as_background(reply, turn) for reply in turn.answers):
                 return max(self._now_ms, turn.spoken_ms) + settings.timeout_ms, "timeout"  # until it plays
         due = self.waiting.due(self._now_ms, self._ready_ms, recent)
         if self.waiting.may_shorten:
@@ -388,7 +393,13 @@ class Call:
             return None
         if (recorded_ms := self._interrupt_at(turn.number + 1)) is not None:
             return recorded_ms
-        return min((reply.first_heard_ms for reply in turn.answers), default=inf) + after_ms
+        return min((self._answer_heard_ms(reply, turn) for reply in turn.answers), default=inf) + after_ms
+
+    def _answer_heard_ms(self, reply: Reply, turn: Turn) -> float:
+        if not _began_as_background(reply, turn):
+            return reply.first_heard_ms
+        spoken = (one for one in self.player.played if one.reply is reply and one.chunk.speech)
+        return next((one.start_ms + one.chunk.speech[0][0] for one in spoken if not one.chunk.stand_in), inf)
 
     def _begin_turn(self, number: int, now_ms: float) -> None:
         if number == 0:

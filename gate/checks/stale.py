@@ -13,7 +13,7 @@ from gate.model.heard import HeardCall
 from gate.model.turns import Turn
 from gate.sound import Clip, Flaw
 from gate.sound.joints import SIDE_MS, goes_on
-from player.chunks import BREAK_MS
+from player.chunks import BREAK_MS, Chunk
 from player.codecs import Samples
 
 _ADVICE = "Its audio stayed in one of the agent's queues. Empty them all when the caller interrupts."
@@ -55,7 +55,7 @@ def carried_over(
         elif (
             clip.whole_start
             and _opens_with_words(clip)
-            and _takes_up(heard[index - 1], one, call.turns[line])
+            and _takes_up(call, heard[index - 1], one, call.turns[line])
         ):
             yield CARRIED_OVER.at(one.reply.first_heard_ms, SIDE_MS, line)
 
@@ -73,7 +73,7 @@ def _opens_with_words(clip: Clip) -> bool:
     return sum(to_ms - from_ms for from_ms, to_ms in voice if from_ms < voice[0][0] + BREAK_MS) >= STALE_MS
 
 
-def _takes_up(old: HeardReply, new: HeardReply, turn: Turn) -> bool:
+def _takes_up(call: HeardCall, old: HeardReply, new: HeardReply, turn: Turn) -> bool:
     """Whether speech that follows the line and a silence goes on from the last sample that was sent before them."""
     first = next((one.chunk for one in new.played if one.chunk.speech), None)
     if first is None or new.reply.first_heard_ms < max(turn.voiced_to_ms, old.reply.last_heard_ms + BREAK_MS):
@@ -83,14 +83,17 @@ def _takes_up(old: HeardReply, new: HeardReply, turn: Turn) -> bool:
     after = audio.read(start, round(4 * SIDE_MS * per_ms))
     # A stream that never stops has zeros between the two.
     back = min(start, round((new.reply.first_heard_ms - turn.start_ms) * per_ms))
-    return goes_on(np.trim_zeros(audio.read(start - back, back), "b"), np.trim_zeros(after, "f"), audio.rate)
+    before = np.trim_zeros(audio.read(start - back, back), "b")
+    if not goes_on(before, np.trim_zeros(after, "f"), audio.rate):
+        return False
+    # Music or talk in the background goes on from its own last sample too.
+    return _holds_voice(_chunks(call), start - back + len(before) - round(SIDE_MS / 2 * per_ms), audio.rate)
 
 
 def returned(call: HeardCall, heard: list[HeardReply]) -> Iterator[Fault]:
     """Find audio of an interrupted reply, heard or cleared, that turns up again sample for sample."""
     interruptions = [turn for turn in call.turns if turn.cut_into and not turn.backchannel_of]
-    events = (event for record in call.received for event in record.events) if interruptions else ()
-    chunks = sorted((event for event in events if isinstance(event, Audio)), key=lambda chunk: chunk.offset)
+    chunks = _chunks(call) if interruptions else []
     for turn in interruptions:
         old = turn.cut_into[-1]
         later = [one for one in heard if turn.start_ms < one.reply.first_speech_ms <= turn.end_ms]
@@ -122,7 +125,15 @@ def returned(call: HeardCall, heard: list[HeardReply]) -> Iterator[Fault]:
                 break
 
 
-def _holds_voice(chunks: list[Audio], offset: int, rate: int) -> bool:
+def _chunks(call: HeardCall) -> list[Chunk]:
+    """Return the chunks of `call.audio` in its order, with those that were cleared before they played."""
+    received = (event for record in call.received for event in record.events if isinstance(event, Audio))
+    return sorted(
+        (one.chunk for one in call.played) if call.page else received, key=lambda chunk: chunk.offset
+    )
+
+
+def _holds_voice(chunks: list[Chunk], offset: int, rate: int) -> bool:
     chunk = chunks[max(0, bisect_right(chunks, offset, key=lambda chunk: chunk.offset) - 1)]
     return any(from_ms <= (offset - chunk.offset) * 1000 / rate < to_ms for from_ms, to_ms in chunk.speech)
 

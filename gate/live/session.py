@@ -234,6 +234,8 @@ class Session:
             record.events = meant if any(isinstance(e, ev.Blocked) for e in meant) else [*meant, close]
         if any(isinstance(event, ev.Closed | ev.Overload | ev.Blocked) for event in record.events):
             self._ingest.pause()
+        elif any(isinstance(event, ev.Clear) for event in record.events):
+            self._ingest.clear()
         self._script.add(record, self._ingest.labeller)
 
     def _read(self, record: Received, message: Message) -> None:

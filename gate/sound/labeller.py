@@ -114,7 +114,9 @@ class Labeller:
         """The level above which a frame belongs to the voice."""
         if self._level_dbfs is not None:
             return self._level_dbfs
-        loud_db, over_background_db = self._loud_db(), self._background.top_db + 3
+        loud_db, talk_db = self._loud_db(), self._background.talk_db
+        # A soft background that seemed to stop just now may be back after a lull.
+        over_background_db = (talk_db if talk_db < loud_db - _CLEAR_DB else self._background.top_db) + 3
         if self._background.likeness < _MAYBE:  # The net alone can tell a voice from this background.
             over_background_db = min(over_background_db, loud_db - 10)
         return max(over_background_db, loud_db - _BELOW_LOUD_DB, _FAINTEST_VOICE_DB)

@@ -52,6 +52,11 @@ class Ingest:
         if self.labeller and not self._rtp:  # RTP keeps no order with the events
             self.labeller.pause()
 
+    def clear(self) -> None:
+        """Note that the agent has cut its speech off, so that talk in the background is not taken for more of it."""
+        if self.labeller and not self._rtp:
+            self.labeller.cut_off()
+
     def packet(self, packet: Packet) -> Audio | None:
         """Decode an RTP packet. Return None if it holds no audio."""
         if self._rtp is None:

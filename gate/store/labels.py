@@ -69,6 +69,10 @@ class Labeller:
         self._break("ended")
         self._has_ended = True
 
+    def cut_off(self) -> None:
+        """Note that the voice was stopped after the last chunk, though the stream may go on."""
+        self._break("over")
+
     @property
     def has_backlog(self) -> bool:
         """Whether `work` has more to do at once."""

@@ -13,6 +13,7 @@ from gate.model.errors import InputError
 from pipeline import open_line
 from tests.gate.sound.speech import Take, vowel_ms
 from tests.harness import EXAMPLE_LINES, LINES, kinds, line, virtual_call
+from tests.trust_cases import INTERRUPTS
 
 RATE = 16_000
 VOICE = soundfile.read(LINES / "02.flac", dtype="int16")[0]
@@ -172,3 +173,9 @@ def test_a_stop_for_a_backchannel_is_heard_behind_a_mixer(tmp_path, stops):
     speech = VOICE[:cut] if stops else np.tile(VOICE, 2)
     result = call_playing(tmp_path, silence(4), speech, lines=[line(1), backchannel]).result
     assert kinds(result, "fail") == ({"needless_stop"} if stops else set())
+
+
+@pytest.mark.parametrize(("protocol", "think"), [("twilio", "1250ms"), ("pcm", "200ms"), ("pcm", "1440ms")])
+def test_talk_in_the_background_is_no_part_of_an_interrupted_reply(tmp_path, protocol, think):
+    result = call(tmp_path, INTERRUPTS, protocol, ambience="office", think=think).result
+    assert (result.verdict, kinds(result, "fail")) == ("pass", set())
