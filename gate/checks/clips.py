@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gate.events import Audio
 from gate.model.heard import HeardCall, SampleReader
 from gate.model.page import SETTLED_MS
 from gate.sound import Clip, labelled
@@ -133,8 +132,8 @@ def heard_replies(call: HeardCall) -> list[HeardReply]:
             owner = None
         if after_ms >= _DECAY_MS:
             lead_in = [entry for entry in lead_in if entry.end_ms > played.end_ms - _LEAD_IN_MS] + [played]
-    events = (event for record in call.received for event in record.events) if call.media.rtp else ()
-    packets = sorted((event for event in events if isinstance(event, Audio) and event.payload), key=_offset)
+    received = call.received_audio() if call.media.rtp else ()
+    packets = sorted((chunk for _, chunk in received if chunk.payload), key=_offset)
     return [
         HeardReply(reply, played, call.audio, packets)
         for reply, played in heard.items()

@@ -7,7 +7,6 @@ import numpy as np
 
 from gate.checks.clips import HeardReply
 from gate.checks.interruptions import STALE_MS
-from gate.events import Audio
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
 from gate.model.turns import Turn
@@ -127,10 +126,8 @@ def returned(call: HeardCall, heard: list[HeardReply]) -> Iterator[Fault]:
 
 def _chunks(call: HeardCall) -> list[Chunk]:
     """Return the chunks of `call.audio` in its order, with those that were cleared before they played."""
-    received = (event for record in call.received for event in record.events if isinstance(event, Audio))
-    return sorted(
-        (one.chunk for one in call.played) if call.page else received, key=lambda chunk: chunk.offset
-    )
+    chunks = (one.chunk for one in call.played) if call.page else (one for _, one in call.received_audio())
+    return sorted(chunks, key=lambda chunk: chunk.offset)
 
 
 def _holds_voice(chunks: list[Chunk], offset: int, rate: int) -> bool:

@@ -4,7 +4,6 @@ from math import inf
 
 from gate.checks import latency, turns
 from gate.checks.interruptions import stop_of
-from gate.events import Audio
 from gate.model.findings import Fault
 from gate.model.heard import HeardCall
 from gate.model.result import Counters, TurnResult
@@ -63,10 +62,7 @@ def turn_results(call: HeardCall) -> list[TurnResult]:
     """Work out each line's times."""
     margins_ms = _margins_ms(call)
     shaped_ms = {
-        id(event): record.at_ms - record.arrived_ms
-        for record in call.received
-        for event in record.events
-        if isinstance(event, Audio) and event.speech
+        id(chunk): record.at_ms - record.arrived_ms for record, chunk in call.received_audio() if chunk.speech
     }
     # A page's chunks are pieces of its tap, which know only when their audio reached it.
     held_ms = {record.at_ms: record.at_ms - record.arrived_ms for record in reversed(call.received)}

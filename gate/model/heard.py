@@ -1,10 +1,10 @@
 """`HeardCall`: the one record of a call that the checks, the judge and the report read."""
 
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gate.events import Closed
+from gate.events import Audio, Closed
 from gate.model.page import PAGE_CLOSED, PagePlayback
 from gate.model.records import Ended, Received, Record, Recorded, Stall
 from gate.model.settings import Media, Settings
@@ -80,6 +80,10 @@ class HeardCall:
     def page_hung_up(self) -> bool:
         """Whether it was the page, and not the agent, that closed the connection."""
         return self.close is not None and self.close.reason == PAGE_CLOSED
+
+    def received_audio(self) -> Iterator[tuple[Received, Audio]]:
+        """Yield each chunk that came, played or not, with the message that carried it."""
+        return ((one, event) for one in self.received for event in one.events if isinstance(event, Audio))
 
     def turn_at(self, at_ms: float) -> Turn:
         """Find the turn that was under way at a time."""

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gate.events import Audio
 from gate.judge.verdict import Judgement
 from gate.model.heard import HeardCall
-from gate.model.records import Received, Stall
+from gate.model.records import Stall
 from gate.report.sound import silences
 from gate.report.turn_steps import conditions
 from gate.store.folder import HEARD
@@ -102,10 +101,6 @@ def gaps(judgement: Judgement) -> list[tuple[float, float]]:
     return merged
 
 
-def _chunks(judgement: Judgement) -> Iterator[tuple[Received, Audio]]:
-    return ((r, event) for r in judgement.call.received for event in r.events if isinstance(event, Audio))
-
-
 def _table(rows: Iterator[tuple[float, float, float]]) -> NDArray[np.float64]:
     return np.fromiter(chain.from_iterable(rows), np.float64).reshape(-1, 3)
 
@@ -114,7 +109,7 @@ def arrivals(judgement: Judgement) -> NDArray[np.float64]:
     """Return three rows: each chunk's time before the shaper, its delay there, and its kind."""
     rows = _table(
         (r.arrived_ms, r.at_ms - r.arrived_ms, LOST if r.lost else SPEECH if chunk.speech else QUIET)
-        for r, chunk in _chunks(judgement)
+        for r, chunk in judgement.call.received_audio()
     )
     return rows[np.argsort(rows[:, 0], kind="stable")].T
 
@@ -150,7 +145,7 @@ def _unplayed(judgement: Judgement) -> NDArray[np.float64]:
     steps = []
     if cuts or waiting:
         heard_ms = {id(p.chunk): p.end_ms - p.start_ms for p in call.played}
-        for record, chunk in _chunks(judgement):
+        for record, chunk in judgement.call.received_audio():
             if (left_ms := chunk.duration_ms - heard_ms.get(id(chunk), 0.0)) < 0.01:
                 continue
             if id(chunk) in waiting:
