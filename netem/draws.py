@@ -6,15 +6,16 @@ and `Random.random` are used, which Python keeps the same from version to versio
 
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from itertools import repeat, starmap
+from itertools import chain, repeat, starmap
 from math import floor
-from operator import getitem, gt, mul
+from operator import gt
 from random import Random
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from netem.link import Chance, FourState, GilbertElliott, Loss, RandomTime
 
 _TABLE_SIZE = 4096
+_BLOCK = 64  # times that are drawn at once, which is quicker
 _T = TypeVar("_T")
 
 
@@ -43,11 +44,16 @@ def times_ms(time: RandomTime, key: str) -> Iterator[float]:
     """Yield times drawn from `time` without end. The same key gives the same times."""
     if not time.jitter_ms:
         return repeat(time.mean_ms)
-    draw, table = Random(key).random, table_ms(time)
-    # `table[floor(draw() * len(table))]` for ever, without a Python frame.
-    places = map(floor, map(mul, starmap(draw, repeat(())), repeat(float(len(table)))))
-    drawn = cast("Iterator[float]", map(getitem, repeat(table), places))
-    return _repeating(drawn, draw, time.correlation) if time.correlation else drawn
+    chance, table = Random(key), table_ms(time)
+    # A correlation takes its draws between those of the times.
+    block = 1 if time.correlation else _BLOCK
+    drawn = chain.from_iterable(map(_pick, repeat(chance.random), repeat(table), repeat(block)))
+    return _repeating(drawn, chance.random, time.correlation) if time.correlation else drawn
+
+
+def _pick(draw: Callable[[], float], table: list[float], count: int) -> list[float]:
+    size = float(len(table))
+    return [table[floor(draw() * size)] for _ in range(count)]
 
 
 def _repeating(values: Iterator[_T], draw: Callable[[], float], correlation: float) -> Iterator[_T]:

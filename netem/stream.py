@@ -45,7 +45,7 @@ def _shape(route: Route, seed: int) -> Generator[list[float], tuple[Iterable[flo
 
     Seed sweeps spend their time here. A generator keeps its state in local variables, which are the quickest.
     """
-    fixed_ms, ms_per_byte, framed = route.fixed_ms, route.ms_per_byte, route.framed
+    fixed_ms = route.fixed_ms
     varying_ms: Iterator[float] = repeat(0.0)
     for number, delay in enumerate(route.jitters):
         draws = times_ms(delay, route.key(seed, "delay", number))
@@ -59,6 +59,7 @@ def _shape(route: Route, seed: int) -> Generator[list[float], tuple[Iterable[flo
     clear_until_ms = -inf  # no stall lies between `free_ms` and this
     free_ms = -inf  # when the bottleneck has sent all that it was given
     sent_ms = delivered_ms = -inf
+    last_bytes, work_ms, segments = -1, 0.0, 0  # most messages are the size of the one before
     arrivals_ms: list[float] = []
     while True:
         sends_ms, sizes_bytes = yield arrivals_ms
@@ -73,7 +74,9 @@ def _shape(route: Route, seed: int) -> Generator[list[float], tuple[Iterable[flo
             if capacities:
                 for finish in capacities:
                     at_ms = finish(at_ms, size_bytes)
-            work_ms = route.framed_ms(size_bytes) if framed else size_bytes * ms_per_byte
+            if size_bytes != last_bytes:
+                work_ms = route.framed_ms(size_bytes) if route.framed else size_bytes * route.ms_per_byte
+                last_bytes, segments = size_bytes, -(-size_bytes // SEGMENT_BYTES)
             free_ms = at_ms + work_ms
             if free_ms > clear_until_ms and at_ms < now_ms + HORIZON_MS:
                 stalls.forget(at_ms)
@@ -82,7 +85,7 @@ def _shape(route: Route, seed: int) -> Generator[list[float], tuple[Iterable[flo
             at_ms = free_ms
 
             if losses is not None:
-                until_mark += size_bytes // -SEGMENT_BYTES
+                until_mark -= segments
                 while until_mark < 0:
                     if mark_is_lost:
                         at_ms = max(at_ms, free_ms + resend_ms(now_ms - sent_ms if until_mark == -1 else 0.0))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, compress, count, repeat
 from math import inf
-from operator import attrgetter, gt
+from operator import gt
 
 from player.chunks import Chunk, Played, Reply
 from player.playback import BLOCK_MS, Playback
@@ -17,7 +17,6 @@ GROWTH_MS = 300.0
 MAX_PREBUFFER_MS = 2000.0
 # How many chunks `feed_run` looks ahead. An underrun makes it look again.
 _LOOKAHEAD = 128
-_DURATION_MS = attrgetter("duration_ms")
 
 
 def grown(prebuffer_ms: float) -> float:
@@ -62,21 +61,37 @@ class Buffer(Playback):
         hold.filled_ms += chunk.duration_ms
         if chunk.speech:
             hold.has_speech = True
-        if self._content and (hold.filled_ms >= self.wait_ms - 1e-6 or (reply and reply.done_ms <= now_ms)):
+        if self._content and (hold.filled_ms >= self._full_ms or (reply and reply.done_ms <= now_ms)):
             self.finish(now_ms)
 
-    def feed_run(self, times_ms: list[float], chunks: Sequence[Chunk], reply: Reply) -> None:
+    @property
+    def _full_ms(self) -> float:
+        return self.wait_ms - 1e-6  # with room for rounding
+
+    def feed_run(
+        self, times_ms: list[float], chunks: Sequence[Chunk], durations_ms: list[float], reply: Reply
+    ) -> None:
         """Do as `feed` for each of many chunks, which hold no pause of BREAK_MS, in far less time."""
         at_ear_ms = [ms + self.latency_ms for ms in times_ms] if self.latency_ms else times_ms
         start = 0
         while start < len(chunks):
             self.feed(times_ms[start], chunks[start], reply)
             start += 1
-            if self._holds or not chunks[start - 1].speech:
+            if not chunks[start - 1].speech:
+                continue
+            if self._holds:
+                # Whatever neither fills the prebuffer nor comes after its deadline just waits too.
+                hold, release_ms = self._holds[-1], self._holds[0].release_ms
+                filled_ms, full_ms = hold.filled_ms, self._full_ms if reply.done_ms == inf else -inf
+                for at_ms, duration_ms in zip(times_ms[start:], durations_ms[start:], strict=True):
+                    if at_ms >= release_ms or (filled_ms := filled_ms + duration_ms) >= full_ms:
+                        break
+                    hold.items.append((chunks[start], reply, at_ms))
+                    hold.filled_ms, start = filled_ms, start + 1
                 continue
             # Speech is playing, so all that comes before the queue has run dry just follows on.
             ahead = slice(start, start + _LOOKAHEAD)
-            edges_ms = list(accumulate(map(_DURATION_MS, chunks[ahead]), initial=self._end_ms))
+            edges_ms = list(accumulate(durations_ms[ahead], initial=self._end_ms))
             number = next(compress(count(), map(gt, at_ear_ms[ahead], edges_ms)), len(edges_ms) - 1)
             self.played += map(
                 Played, chunks[ahead], repeat(reply), times_ms[ahead], edges_ms, edges_ms[1 : number + 1]

@@ -315,7 +315,7 @@ class Call:
 
     def _plan(self) -> None:
         """End the turn if it is due by now; else note when to look again."""
-        while self.end_ms == inf:
+        while self.end_ms == inf and not self._put_off_planning():
             turn = self.turns[-1]
             self.due = due_ms, outcome = self._due(turn)
             if due_ms <= self._now_ms < self.not_before_ms:
@@ -344,6 +344,10 @@ class Call:
                 self._hang_up()
             else:
                 self._begin_turn(turn.number + 1, self._now_ms)
+
+    def _put_off_planning(self) -> bool:
+        """A live call always needs to know when the turn is due. A sweep does not."""
+        return False
 
     def _hang_up(self) -> None:
         self.end_ms, self.wake_ms = self._now_ms, inf

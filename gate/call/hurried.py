@@ -11,11 +11,14 @@ from typing import NamedTuple, Self
 from gate import events as ev
 from gate.call.engine import Call
 from gate.call.waiting import AFTER_PROMPT_MS
+from gate.model.turns import ReceivedEvent
 from player.buffer import Buffer
 from player.chunks import BREAK_MS
 
 _PAUSE_MS = BREAK_MS - 1  # with room for rounding
 _NO_AUDIO = ev.Audio(0.0)
+# No turn can end before its `earliest_ms` because of one of these.
+_LEAVE_EARLIEST = {ev.Busy, ev.ReplyStart, ev.Text, ev.ToolStart, ev.ToolEnd}
 
 
 class Script(NamedTuple):
@@ -25,6 +28,7 @@ class Script(NamedTuple):
     sizes: list[int]
     events: list[list[ev.Event]]
     chunks: list[ev.Audio]
+    durations_ms: list[float]
     run_ends: list[int]  # for a chunk of speech in a run, the index after that run; else 0
     last_speech: list[int]  # the index of the latest chunk of speech in a run
 
@@ -43,9 +47,9 @@ class Script(NamedTuple):
                 is_speech = bool(chunks[index].speech)
                 run_ends[index] = run.stop if is_speech else 0
                 last_speech[index] = index if is_speech else last_speech[index - 1]
-        return cls(
-            [m[0] for m in kept], [m[1] for m in kept], [m[2] for m in kept], chunks, run_ends, last_speech
-        )
+        times_ms, sizes, events = [m[0] for m in kept], [m[1] for m in kept], [m[2] for m in kept]
+        durations_ms = [chunk.duration_ms for chunk in chunks]
+        return cls(times_ms, sizes, events, chunks, durations_ms, run_ends, last_speech)
 
 
 def _runs(chunks: list[ev.Audio]) -> Iterator[range]:
@@ -68,15 +72,19 @@ def _runs(chunks: list[ev.Audio]) -> Iterator[range]:
 class HurriedCall(Call):
     """A call over a stream, whose state is complete only at the end of each turn."""
 
+    _is_put_off: bool  # whether `wake_ms` is only a time before which the turn cannot end
+
     def receive_all(
         self, times_ms: list[float], arrivals_ms: list[float], script: Script, first: int
     ) -> None:
         """Do as `receive` for a script's messages from `first` on. Stop if the turn ends."""
         turn, index = self.turns[-1], first
         times_ms = [0.0] * first + times_ms
-        while index < len(times_ms) and turn.end_ms == self.end_ms == inf:
-            self.receive(times_ms[index], arrivals_ms[index - first], script.events[index])
-            index = self._play_run(times_ms, script, index) if script.run_ends[index] else index + 1
+        events, run_ends, count = script.events, script.run_ends, len(times_ms)
+        while index < count and turn.end_ms == self.end_ms == inf:
+            if events[index] or times_ms[index] >= self.wake_ms:
+                self.receive(times_ms[index], arrivals_ms[index - first], events[index])
+            index = self._play_run(times_ms, script, index) if run_ends[index] else index + 1
 
     def _play_run(self, times_ms: list[float], script: Script, first: int) -> int:
         """Play the run after the chunk `first`, as far as the turn is sure to last. Returns the next index."""
@@ -92,12 +100,16 @@ class HurriedCall(Call):
             speech = script.last_speech[end - 1]
             end = bisect_left(times_ms, times_ms[speech] + window_ms, end, max(end, limit))
         assert isinstance(self.player, Buffer)
-        self.player.feed_run(times_ms[first + 1 : end], chunks[first + 1 : end], reply)
+        run = slice(first + 1, end)
+        self.player.feed_run(times_ms[run], chunks[run], script.durations_ms[run], reply)
         # What `Replies` keeps depends only on the last speech and the quiet after it.
         for index in range(max(speech, first + 1), end):
             replies.audio(times_ms[index], chunks[index].reply, chunks[index])
         self._now_ms = times_ms[end - 1]
-        self._plan()
+        self.wake_ms = min(replies.last_speech_ms + window_ms, self.waiting.latest_ms, self.player.wake_ms())
+        self._is_put_off = True
+        if self.wake_ms <= self._now_ms:
+            self._plan()
         return end
 
     @property
@@ -105,10 +117,14 @@ class HurriedCall(Call):
         """Whether it is `Waiting` that decides when this turn ends."""
         return self._ready_ms < inf and self.closed is None and self._cut_in_ms(self.turns[-1]) is None
 
-    def _plan(self) -> None:
-        if (earliest_ms := self.waiting.earliest_ms()) > self._now_ms and self._can_skip:
+    def _put_off_planning(self) -> bool:
+        earliest_ms = self.waiting.earliest_ms()
+        self._is_put_off = earliest_ms > self._now_ms and self._can_skip
+        if self._is_put_off:
             self.wake_ms = min(earliest_ms, max(self.player.wake_ms(), self._now_ms + 0.001))
             spoke = self.replies.last_speech_ms >= self.turns[-1].start_ms
             self._flowing = self.replies.all[-1] if spoke else None
-        else:
-            super()._plan()
+        return self._is_put_off
+
+    def _event(self, seen: ReceivedEvent) -> bool:
+        return super()._event(seen) and not (self._is_put_off and type(seen.event) in _LEAVE_EARLIEST)

@@ -116,12 +116,23 @@ class Waiting:
         """Return a time that `due` is sure not to be before. It is far quicker to work out."""
         turn, replies = self._turn, self._replies
         if replies.last_speech_ms >= turn.start_ms:
-            sure_ms = replies.all[-1].last_speech_ms + self.least_window_ms()
+            window_ms = self.least_window_ms()
+            if window_ms == AFTER_PROMPT_MS and not self._may_be_prompting():
+                window_ms = min(replies.quiet_ms, self._settings.timeout_ms, completion.QUIET_MS)
+            sure_ms = replies.all[-1].last_speech_ms + window_ms
+            if "heard" in self._settings.completion:
+                sure_ms = max(sure_ms, self._player.speech_until_ms)
         elif turn.backchannel_of or any(reply.is_prompt for reply in replies.all[turn.first_reply :]):
             return -inf
         else:
             sure_ms = turn.spoken_ms + (self._settings.timeout_ms if self.silence_ms() is None else 0.0)
         return sure_ms if sure_ms < self.latest_ms else self.latest_ms
+
+    def _may_be_prompting(self) -> bool:
+        """Whether the turn could have the three stretches of speech that it takes to know an idle prompt."""
+        recent, start_ms = self._replies.all[self._turn.first_reply :], self._turn.start_ms
+        most = sum(1 + len(reply.breaks) for reply in recent if reply.last_speech_ms >= start_ms)
+        return most >= 3 or self._player.wake_ms() < inf
 
     def least_window_ms(self) -> float:
         """Return how long the turn is sure to go on after any speech of the latest reply."""

@@ -162,6 +162,7 @@ class Replay:
                         )
                         for copy, at_ms in enumerate(times or (last_ms,))
                     ]
+        del self.call  # it refers back to this, and would wait for the garbage collector
         if keep is not None:
             keep += [TurnEnded.of(turn) for turn in turns if turn.outcome != "open"]
             keep.sort(key=lambda record: record.at_ms)

@@ -34,6 +34,10 @@ def reply(chance, name, has_done):
                 ev.Clear(),
                 ev.Busy(chance.random() < 0.5),
                 ev.IdlePrompt(),
+                ev.ReplyStart("next"),
+                ev.ToolStart("beside", "t"),
+                ev.ToolEnd("beside"),
+                None,  # a message that means nothing to the call
             ]
             yield chance.choice([0, 0, 350, 450, 1300]), chance.choice(others)
     if has_done and chance.random() < 0.95:
@@ -80,7 +84,8 @@ def random_call(chance):
     for number in range(4):
         starts_ms.append(at_ms)
         timed = [
-            (at_ms := at_ms + after_ms, [event]) for after_ms, event in turn(chance, number, signals, endless)
+            (at_ms := at_ms + after_ms, [event] if event else [])
+            for after_ms, event in turn(chance, number, signals, endless)
         ]
         turns.append([(ms, 1500, events, Received(ms, ms, 1500, events)) for ms, events in timed])
     cutting_in = {number for number, line in enumerate(settings.lines, 1) if line.interrupt_ms}
