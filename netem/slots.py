@@ -13,7 +13,7 @@ class Slots:
 
     def __init__(self, slot: Slot, key: str) -> None:
         self._waits_ms = times_ms(slot.wait, key)
-        self._limited = bool(slot.packets or slot.size_bytes)
+        self.limited = bool(slot.packets or slot.size_bytes)
         self._room = (slot.packets or inf, slot.size_bytes or inf)
         # A call begins somewhere between two slots.
         self._opens_ms = [Random(key + "/phase").random() * next(self._waits_ms)]
@@ -37,7 +37,7 @@ class Slots:
             packets, room_bytes = rooms[index]
             # As in netem, the packet that crosses the byte limit still goes.
             if opens_ms[index] >= due_ms and packets > 0 and room_bytes > 0:
-                if self._limited:
+                if self.limited:
                     rooms[index] = (packets - 1, room_bytes - size_bytes)
                 return opens_ms[index]
             index += 1
@@ -47,9 +47,9 @@ class Slots:
         """Return when the last segment of a message leaves. Messages keep their order."""
         if due_ms <= self._last_message_ms:
             due_ms = self._last_message_ms
-            if not self._limited:
+            if not self.limited:
                 return due_ms
-        while self._limited and size_bytes > SEGMENT_BYTES:
+        while self.limited and size_bytes > SEGMENT_BYTES:
             due_ms = self.packet(now_ms, due_ms, SEGMENT_BYTES)
             size_bytes -= SEGMENT_BYTES
         self._last_message_ms = self.packet(now_ms, due_ms, size_bytes)

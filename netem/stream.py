@@ -53,6 +53,8 @@ def _shape(route: Route, seed: int) -> Generator[list[float], tuple[Iterable[flo
     delay_traces = route.traces(seed, DelayTrace)
     capacities = [trace.sender(offset_ms) for trace, offset_ms in route.traces(seed, CapacityTrace)]
     slots, stalls = route.slots(seed), Stalls(route.stalls(seed))
+    takes_all = len(slots) == 1 and not slots[0].limited
+    open_ms = -inf  # whatever is ready by then leaves in the same slot as the last message
     # Losses are drawn ahead, up to a marked segment. Those before it are known to arrive.
     losses, until_mark, mark_is_lost = route.losses(seed), -1, False
     resend_ms = _Resending(route, seed).hold_ms
@@ -93,9 +95,10 @@ def _shape(route: Route, seed: int) -> Generator[list[float], tuple[Iterable[flo
                     mark_is_lost = next_lost > 0
                     until_mark += next_lost or len(_LOOKAHEAD)
                 sent_ms = now_ms
-            if slots:
+            if slots and at_ms > open_ms:
                 for schedule in slots:
                     at_ms = schedule.message(now_ms, at_ms, size_bytes)
+                open_ms = at_ms if takes_all else -inf
             if at_ms > delivered_ms:
                 if at_ms > clear_until_ms and at_ms < now_ms + HORIZON_MS:
                     at_ms = stalls.release(at_ms)

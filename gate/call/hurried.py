@@ -13,7 +13,7 @@ from gate.call.engine import Call
 from gate.call.waiting import AFTER_PROMPT_MS
 from gate.model.turns import ReceivedEvent
 from player.buffer import Buffer
-from player.chunks import BREAK_MS
+from player.chunks import BREAK_MS, Reply
 
 _PAUSE_MS = BREAK_MS - 1  # with room for rounding
 _NO_AUDIO = ev.Audio(0.0)
@@ -29,6 +29,7 @@ class Script(NamedTuple):
     events: list[list[ev.Event]]
     chunks: list[ev.Audio]
     durations_ms: list[float]
+    others: list[int]  # the indexes of the messages that are not just a chunk
     run_ends: list[int]  # for a chunk of speech in a run, the index after that run; else 0
     last_speech: list[int]  # the index of the latest chunk of speech in a run
 
@@ -42,20 +43,23 @@ class Script(NamedTuple):
         kept = [message for message in messages if message[0] < until_ms]
         chunks = [e[0] if len(e) == 1 and type(e[0]) is ev.Audio else _NO_AUDIO for _, _, e in kept]
         run_ends, last_speech = [0] * len(kept), [0] * len(kept)
-        for run in _runs(chunks):
+        for run in _runs(chunks, [m[2] for m in kept]):
             for index in run:
                 is_speech = bool(chunks[index].speech)
                 run_ends[index] = run.stop if is_speech else 0
                 last_speech[index] = index if is_speech else last_speech[index - 1]
         times_ms, sizes, events = [m[0] for m in kept], [m[1] for m in kept], [m[2] for m in kept]
         durations_ms = [chunk.duration_ms for chunk in chunks]
-        return cls(times_ms, sizes, events, chunks, durations_ms, run_ends, last_speech)
+        others = [index for index, chunk in enumerate(chunks) if chunk is _NO_AUDIO]
+        return cls(times_ms, sizes, events, chunks, durations_ms, others, run_ends, last_speech)
 
 
-def _runs(chunks: list[ev.Audio]) -> Iterator[range]:
-    """Find the runs: clear speech under one id, and quiet after it, with no pause as long as BREAK_MS."""
+def _runs(chunks: list[ev.Audio], events: list[list[ev.Event]]) -> Iterator[range]:
+    """Find the runs: clear speech under one id, with its words and quiet, and no pause as long as BREAK_MS."""
     start, quiet_ms = None, 0.0
-    for index, chunk in enumerate([*chunks, _NO_AUDIO]):
+    for index, chunk in enumerate(chunks):
+        if start is not None and all(_is_words_of(chunks[start].reply, event) for event in events[index]):
+            continue
         is_plain = (
             chunk is not _NO_AUDIO and not (chunk.sound or chunk.unclear) and chunk.duration_ms < _PAUSE_MS
         )
@@ -67,6 +71,12 @@ def _runs(chunks: list[ev.Audio]) -> Iterator[range]:
             start = None
         if is_plain and chunk.speech:
             start, quiet_ms = index if start is None else start, chunk.duration_ms - chunk.speech[-1][1]
+    if start is not None:
+        yield range(start, len(chunks))
+
+
+def _is_words_of(reply: str | None, event: ev.Event) -> bool:
+    return type(event) is ev.Text and event.reply == reply
 
 
 class HurriedCall(Call):
@@ -99,18 +109,34 @@ class HurriedCall(Call):
         while script.last_speech[end - 1] > speech:
             speech = script.last_speech[end - 1]
             end = bisect_left(times_ms, times_ms[speech] + window_ms, end, max(end, limit))
-        assert isinstance(self.player, Buffer)
-        run = slice(first + 1, end)
-        self.player.feed_run(times_ms[run], chunks[run], script.durations_ms[run], reply)
-        # What `Replies` keeps depends only on the last speech and the quiet after it.
+        self._feed(times_ms, script, first + 1, end, reply)
+        # What `Replies` keeps of the audio depends only on the last speech and the quiet after it.
         for index in range(max(speech, first + 1), end):
-            replies.audio(times_ms[index], chunks[index].reply, chunks[index])
+            if (chunk := chunks[index]) is not _NO_AUDIO:
+                replies.audio(times_ms[index], chunk.reply, chunk)
         self._now_ms = times_ms[end - 1]
         self.wake_ms = min(replies.last_speech_ms + window_ms, self.waiting.latest_ms, self.player.wake_ms())
         self._is_put_off = True
         if self.wake_ms <= self._now_ms:
             self._plan()
         return end
+
+    def _feed(self, times_ms: list[float], script: Script, start: int, end: int, reply: Reply) -> None:
+        """Give a run's chunks to the player, and its words to `Replies`."""
+        others = script.others[bisect_left(script.others, start) : bisect_left(script.others, end)]
+        at_ms, chunks, durations_ms = (
+            times_ms[start:end],
+            script.chunks[start:end],
+            script.durations_ms[start:end],
+        )
+        for index in reversed(others):
+            del at_ms[index - start], chunks[index - start], durations_ms[index - start]
+        assert isinstance(self.player, Buffer)
+        self.player.feed_run(at_ms, chunks, durations_ms, reply)
+        for index in others:
+            for words in script.events[index]:
+                assert isinstance(words, ev.Text)
+                self.replies.text(times_ms[index], words.reply, words.text, answer=words.answer)
 
     @property
     def _can_skip(self) -> bool:

@@ -27,6 +27,8 @@ def reply(chance, name, has_done):
         for spans in speech + [()] * int(chance.choice([0, 100, 300, 490, 700]) / chunk_ms):
             odd = {key: chance.random() < 0.004 for key in ("stops_dead", "unclear", "sound")}
             yield chunk_ms / pace, ev.Audio(chunk_ms, spans, reply=name, **odd)
+            if chance.random() < 0.03:
+                yield chance.choice([0, 30]), chance.choice([ev.Text("Word", name, answer=True), None])
         if chance.random() < 0.3:
             others = [
                 ev.Mark("m"),
