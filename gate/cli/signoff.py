@@ -25,7 +25,8 @@ def signoff(run: str, by: str, place: str, network: str, heard: str, reject: boo
     from gate.report.index_link import linked_index
     from gate.report.rebuild import rewrite
     from gate.report.signoff import handover_obstacles, sign, standings
-    from gate.store.folder import REPORT, open_run
+    from gate.store.files import REPORT
+    from gate.store.run import open_run
 
     say = Progress().say
     with closing(open_run(run)) as opened:

@@ -25,8 +25,9 @@ from gate.model.settings import DAY_MS, Media, Settings
 from gate.model.wire import MAX_RATE
 from gate.model.wording import printable, span
 from gate.sound import Clip, has_speech
-from gate.store.folder import RunWriter, Wav
 from gate.store.timeline import header_for
+from gate.store.wav import Wav
+from gate.store.writer import RunWriter
 from netem import load_profile
 from player.codecs import Resampler, Samples
 

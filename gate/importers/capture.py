@@ -23,8 +23,8 @@ from gate.model.settings import DAY_MS, MEDIA, Settings
 from gate.model.wire import Packet, wire_bytes
 from gate.model.wording import printable
 from gate.store.agent_audio import Ingest
-from gate.store.folder import RunWriter
 from gate.store.timeline import header_for
+from gate.store.writer import RunWriter
 from netem import ProfileError, load_profile
 from netem.importers.capture import is_capture
 from player.chunks import BREAK_MS

@@ -17,7 +17,7 @@ from gate.model.errors import InputError
 from gate.model.result import Result
 from gate.model.wording import printable
 from gate.sound.file_decoders import HEADERLESS, NotAudio
-from gate.store.folder import TIMELINE
+from gate.store.files import TIMELINE
 
 # A file with such a name that cannot be read is damaged. Any other is simply not a recording.
 _SUFFIXES = {

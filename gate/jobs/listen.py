@@ -24,7 +24,9 @@ from gate.model.errors import InputError
 from gate.model.result import Finding, grouped
 from gate.model.wording import clock, counted, printable
 from gate.store import timeline
-from gate.store.folder import AGENT_AUDIO, HEARD, REPORT, RESULT, TIMELINE, Run, find_run, open_run
+from gate.store.files import AGENT_AUDIO, HEARD, REPORT, RESULT, TIMELINE
+from gate.store.run import Run, open_run
+from gate.store.search import find_run
 from player.codecs import Resampler, Samples, to_samples
 from player.sound_card import DeviceError, SoundCard, clock_ms
 

@@ -18,8 +18,9 @@ from gate.model.result import Result
 from gate.model.settings import Settings
 from gate.model.wire import Unreachable
 from gate.report.files import write_outputs
-from gate.store.folder import RunWriter, open_run
+from gate.store.run import open_run
 from gate.store.timeline import header_for
+from gate.store.writer import RunWriter
 from netem import Direction, Profile
 
 if TYPE_CHECKING:

@@ -10,9 +10,11 @@ from gate.jobs.place import narrow_link_warnings
 from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
 from gate.model.records import Note, Record
-from gate.store.folder import AGENT_AUDIO, RunWriter, open_run
+from gate.store.files import AGENT_AUDIO
+from gate.store.run import open_run
 from gate.store.timeline import header_for
 from gate.store.transcripts import WORDS
+from gate.store.writer import RunWriter
 from netem import Profile, ProfileError, load_profile
 
 

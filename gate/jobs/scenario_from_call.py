@@ -17,7 +17,7 @@ from gate.model.errors import InputError
 from gate.model.heard import HeardCall
 from gate.model.turns import Turn
 from gate.model.wording import clock, printable
-from gate.store.folder import Run, open_run
+from gate.store.run import Run, open_run
 from player.completion import BLIND_QUIET_MS
 
 PRIVACY = "The files in lines/ hold a real person's voice and words. Check that you may keep and share them."

@@ -11,7 +11,7 @@ from gate.model.heard import HeardCall
 from gate.model.result import TurnResult
 from gate.sound import Clip
 from gate.sound.levels import active_level_db
-from gate.store.folder import Run
+from gate.store.run import Run
 from gate.store.transcripts import read_transcripts
 
 

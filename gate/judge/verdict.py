@@ -19,7 +19,7 @@ from gate.model.findings import Fault, Found, Unchecked, failing, faults_in, wei
 from gate.model.heard import HeardCall
 from gate.model.result import Builds, Finding, Fix, Result
 from gate.model.settings import Settings
-from gate.store.folder import Run
+from gate.store.run import Run
 
 
 class Judgement:

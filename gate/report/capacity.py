@@ -7,7 +7,7 @@ from gate.model.capacity import Capacity, Step
 from gate.model.json_text import to_json
 from gate.model.settings import Settings
 from gate.report.rendering import render
-from gate.store.folder import replacing
+from gate.store.files import replacing
 
 # The drawing area inside each plot's 400 by 220 box.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 384, 12, 180

@@ -5,7 +5,7 @@ import soundfile
 from gate.judge.verdict import Judgement
 from gate.model.json_text import to_json
 from gate.report.index_link import link_to_index, linked_index
-from gate.store.folder import HEARD, REPORT, RESULT, for_soundfile, replacing
+from gate.store.files import HEARD, REPORT, RESULT, for_soundfile, replacing
 
 
 def write_recording(judgement: Judgement) -> None:

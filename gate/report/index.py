@@ -12,7 +12,8 @@ from gate.report.rebuild import Entry, holds_runs
 from gate.report.rendering import render
 from gate.report.takes import network_of, release_of
 from gate.report.trend import trends
-from gate.store.folder import REPORT, find_run, replacing
+from gate.store.files import REPORT, replacing
+from gate.store.search import find_run
 
 INDEX = "index.html"
 _OURS = b'<meta name="generator" content="playgate">'

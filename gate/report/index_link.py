@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from gate.store.folder import replacing
+from gate.store.files import replacing
 
 # As in templates/report.html. Only a plain relative address is read back, since a report may be anybody's.
 _LINK = re.compile(rb'<a id="index" (?:hidden|href="([\w%.~-][\w%./~-]*)")>')

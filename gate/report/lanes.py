@@ -14,7 +14,7 @@ from gate.model.heard import HeardCall
 from gate.model.records import Stall
 from gate.report.sound import silences
 from gate.report.turn_steps import conditions
-from gate.store.folder import HEARD
+from gate.store.files import HEARD
 
 DEPTH_MS = 10
 QUIET, SPEECH, LOST = range(3)

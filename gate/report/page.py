@@ -17,7 +17,7 @@ from gate.report.packing import pack, pack_series
 from gate.report.rendering import render
 from gate.report.signoff import rejections, standings
 from gate.report.turn_steps import Step, steps_of
-from gate.store.folder import HEARD
+from gate.store.files import HEARD
 
 _SCRIPTS = (
     "theme.js", "packing.js", "wording.js", "sound.js", "lanes.js", "timeline.js", "details.js", "search.js",

@@ -12,7 +12,9 @@ from gate.model.records import FORMAT
 from gate.model.result import Builds, Counters, Result
 from gate.report.files import write_outputs, write_report, write_result
 from gate.report.signoff import Signoff, Standing, handover_obstacles, is_own_recording, rejections, standings
-from gate.store.folder import TIMELINE, find_run, find_runs, open_run
+from gate.store.files import TIMELINE
+from gate.store.run import open_run
+from gate.store.search import find_run, find_runs
 
 
 @dataclass(frozen=True)

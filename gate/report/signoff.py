@@ -18,7 +18,8 @@ from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
 from gate.model.records import FORMAT
 from gate.model.result import Builds
-from gate.store.folder import AGENT_AUDIO, HEARD, TAP, TIMELINE, Run, for_soundfile, line_file, replacing
+from gate.store.files import AGENT_AUDIO, HEARD, TAP, TIMELINE, for_soundfile, line_file, replacing
+from gate.store.run import Run
 
 MAX_FIELD_CHARS = 10_000
 _MAX_NOTE_BYTES = 1 << 20

@@ -16,7 +16,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from gate.store.folder import for_soundfile
+from gate.store.files import for_soundfile
 from player.codecs import Samples, resample, to_samples
 
 RATE = 24_000

@@ -3,7 +3,8 @@
 import msgspec
 
 from gate.model.errors import InputError
-from gate.store.folder import Run, replacing
+from gate.store.files import replacing
+from gate.store.run import Run
 
 WORDS = "words.json"
 

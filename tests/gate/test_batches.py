@@ -19,7 +19,7 @@ from gate.config.overrides import Overrides
 from gate.jobs.batch import plan_calls
 from gate.model.batch import missing_calls, standing
 from gate.model.records import Ended
-from gate.store.folder import find_runs
+from gate.store.search import find_runs
 from tests.harness import line, talk, write_scenario
 
 CALL = {"greeting": "required", "agent": {"reference": {"pace": 1}}, "player": "immediate"}

@@ -9,7 +9,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from gate.store.folder import Wav
+from gate.store.wav import Wav
 
 Wave = NDArray[np.float32]
 

@@ -12,7 +12,8 @@ from gate.evidence.page.silences import digital_silences, find_holes, matchable,
 from gate.evidence.saved_turns import finish, saved_endings
 from gate.model.page import PER_MS, Deliveries, Delivery, PagePlayback, Piece
 from gate.model.records import LineSpoken, Tapped
-from gate.store.folder import Run, Wav
+from gate.store.run import Run
+from gate.store.wav import Wav
 from player.chunks import Chunk, Played, Reply
 from player.verbatim import Verbatim
 

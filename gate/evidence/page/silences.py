@@ -13,7 +13,7 @@ import numpy as np
 from gate.model.page import PER_MS, Hole, Piece, bridged
 from gate.model.records import Tapped
 from gate.sound.zeros import zero_runs
-from gate.store.folder import Wav
+from gate.store.wav import Wav
 from player.codecs import Samples
 from player.gaps import CONCEALABLE_MS
 

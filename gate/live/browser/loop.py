@@ -28,7 +28,7 @@ from gate.model.records import Ended, PageError, PageStamp
 from gate.model.wire import STAMP_HEADER, Message, Unreachable
 from gate.model.wording import span
 from gate.protocols import Address, Protocol
-from gate.store.folder import RunWriter
+from gate.store.writer import RunWriter
 
 # How long a page gets to connect once it has the microphone, where it need not open a socket at all.
 _CONNECT_MS = 2000.0

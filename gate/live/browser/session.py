@@ -14,8 +14,10 @@ from gate.model.page import PAGE_CLOSED, PER_MS, RATE
 from gate.model.records import LineDelivered, Received, Record, Stall, Tapped
 from gate.model.wire import ENDPOINT_MS, FRAME_MS, Message, wire_bytes
 from gate.protocols import Output, Protocol, ToolRequest
-from gate.store.folder import TAP, RunWriter, Wav
+from gate.store.files import TAP
 from gate.store.labels import Labeller
+from gate.store.wav import Wav
+from gate.store.writer import RunWriter
 from player.speech import SpeechDetector
 
 _PIECE = 40 * PER_MS

@@ -12,8 +12,9 @@ from gate.judge.verdict import Judgement
 from gate.live.browser.relay import Socket
 from gate.live.browser.session import PageSession
 from gate.model.records import Ended
-from gate.store.folder import RunWriter, open_run
+from gate.store.run import open_run
 from gate.store.timeline import header_for
+from gate.store.writer import RunWriter
 from tests.harness import write_scenario
 
 RATE = 24_000

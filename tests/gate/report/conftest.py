@@ -15,8 +15,8 @@ from gate.model.records import Ended, Note, Received
 from gate.model.settings import MEDIA, Settings
 from gate.model.wire import Packet
 from gate.store.agent_audio import Ingest
-from gate.store.folder import RunWriter
 from gate.store.timeline import header_for
+from gate.store.writer import RunWriter
 from netem import load_profile
 from player.codecs import resample
 from player.opus import OpusEncoder

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from gate.cli import main
 from gate.judge.verdict import Judgement
 from gate.report.files import write_outputs
-from gate.store.folder import open_run
+from gate.store.run import open_run
 
 HOSTILE = (
     "</script><img src=x onerror=alert(1)><!-- \"'{{ 7*7 }} ]]> | [a](//x.invalid) `b` **c** @d #1 "

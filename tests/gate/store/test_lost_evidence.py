@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import gate
-from gate.store.folder import find_runs, newest_run
+from gate.store.search import find_runs, newest_run
 from tests.harness import ROOT
 
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from gate.judge.verdict import Judgement
-from gate.store.folder import open_run
+from gate.store.run import open_run
 from tests.gate.live.browser.site import Site, bundle_players, loopback_chromium
 from tests.harness import place, write_scenario
 

@@ -16,7 +16,7 @@ from gate.config.overrides import Overrides
 from gate.config.plan import make_plans
 from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
-from gate.store.folder import open_run
+from gate.store.run import open_run
 from tests.harness import command, line, write_scenario
 
 PAGE = "http://127.0.0.1:5173/"

@@ -13,8 +13,9 @@ from gate.model.records import Ended
 from gate.model.signalling import Signal
 from gate.model.wire import Sound
 from gate.protocols import Config, find_protocol
-from gate.store.folder import RunWriter, open_run
+from gate.store.run import open_run
 from gate.store.timeline import header_for
+from gate.store.writer import RunWriter
 from pipeline import open_line
 from player.codecs import Decoder
 from player.rtp import Datagram
