@@ -174,6 +174,8 @@ def not_live(judgement: Judgement) -> str | None:
         return "it is a replay, not a live call"
     if settings.media.played_by == "unknown":
         return "it is a recording, not a live call"
+    if judgement.call.recorded:
+        return "it is a packet capture, not a live call"
     return "it called the reference agent" if _called_reference(judgement) else None
 
 

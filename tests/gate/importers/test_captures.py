@@ -18,6 +18,7 @@ from tests.gate.importers.calls import Call, agent_says, cut_in_a_word, echo_of
 from tests.gate.importers.captures import write_capture
 from tests.gate.protocols.sip.far_end import MEDIA
 from tests.gate.protocols.sip.gateway import sip_call
+from tests.gate.report.runs import cli, sign
 from tests.harness import kinds, line
 from tests.netem.traffic import capture
 
@@ -64,6 +65,13 @@ def test_a_capture_has_the_live_verdict_and_times_and_can_be_replayed_and_made_a
         set(files) == {"scenario.yaml", "lines/01.wav", "network.yaml"}
         and b"interrupt:" in files["scenario.yaml"]
     )
+
+
+def test_a_capture_is_not_fit_for_handover(call, tmp_path):
+    result = check(tmp_path, call[1])
+    assert result.passed and sign(result.run_dir).exit_code == 0
+    refused = cli("report", result.run_dir, "--require-signoff")
+    assert refused.exit_code == 1 and "not a live call" in refused.stderr
 
 
 def test_lost_packets_are_the_networks_fault_and_late_ones_are_nobodys_yet(call, tmp_path):
