@@ -15,13 +15,13 @@ from gate.importers.chunks import labelled_chunks
 from gate.importers.conversation import Conversation, find_conversation, open_end
 from gate.importers.options import CheckOptions
 from gate.importers.sides import Sides, Track
-from gate.importers.stretches import Stretch, joined
 from gate.importers.turn_taking import FoundReply, find_replies, open_edges_ms
 from gate.importers.voices import Side, without_echo
 from gate.model.errors import InputError
 from gate.model.findings import Unchecked
 from gate.model.records import Ended, OtherChannel, Received, Recorded
 from gate.model.settings import DAY_MS, Media, Settings
+from gate.model.stretches import Stretch, joined
 from gate.model.wire import MAX_RATE
 from gate.model.wording import printable, span
 from gate.sound import Clip, has_speech

@@ -15,11 +15,11 @@ from gate.importers.capture_calls import CapturedCall, find_calls
 from gate.importers.capture_sound import as_heard, as_sent, clip_of, guess_agent, unlabel_echo
 from gate.importers.conversation import Conversation, find_conversation, open_end
 from gate.importers.options import CheckOptions
-from gate.importers.stretches import joined
 from gate.importers.turn_taking import open_edges_ms
 from gate.model.errors import InputError
 from gate.model.records import Ended, Note, Received, Recorded
 from gate.model.settings import DAY_MS, MEDIA, Settings
+from gate.model.stretches import joined
 from gate.model.wire import Packet, wire_bytes
 from gate.model.wording import printable
 from gate.store.agent_audio import Ingest

@@ -10,7 +10,7 @@ from math import inf
 
 from gate.importers.capture_sip import Endpoint, SipCall, SipLog
 from gate.importers.capture_streams import Flow
-from gate.importers.stretches import Stretch, joined
+from gate.model.stretches import Stretch, joined
 from netem.importers.capture import datagrams
 from player.rtp import Datagram, Packet, is_rtp
 

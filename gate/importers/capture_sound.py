@@ -5,9 +5,9 @@ from math import inf
 
 from gate.events import Audio
 from gate.importers.channel import measure
-from gate.importers.stretches import Stretch, joined, touching
 from gate.importers.voices import Side, without_echo
 from gate.model.records import Received
+from gate.model.stretches import Stretch, joined, touching
 from gate.sound import Clip
 from player.chunks import Chunk, Played
 from player.codecs import Samples

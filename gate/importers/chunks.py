@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from gate.events import Audio
-from gate.importers.stretches import Stretch, joined, touching
 from gate.importers.turn_taking import FoundReply
 from gate.importers.voices import Side
+from gate.model.stretches import Stretch, joined, touching
 
 # A reply takes this much of the quiet on each side, so that the sound checks hear how it starts and ends.
 _MARGIN_MS = 500

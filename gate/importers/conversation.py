@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from gate.importers.channel import measure
-from gate.importers.stretches import Stretch, joined, touching
 from gate.importers.turn_taking import EDGE_MS, FoundLine, FoundReply, find_lines, find_replies
 from gate.importers.voices import (
     Side,
@@ -21,6 +20,7 @@ from gate.importers.voices import (
 from gate.model.findings import Unchecked
 from gate.model.records import LineStarted, TurnEnded
 from gate.model.settings import DEAD_AIR_MS, Echo, Limits, Line, Settings
+from gate.model.stretches import Stretch, joined, touching
 from gate.model.turns import FILLER_MS, Outcome
 from gate.model.wording import clock, span
 from gate.sound import Clip

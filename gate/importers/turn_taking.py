@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median
 
-from gate.importers.stretches import Stretch, joined, overlap_ms, touching
+from gate.model.stretches import Stretch, joined, overlap_ms, touching
 from player.completion import MURMUR_MS
 
 # A shorter break is part of the phrase, for either party.

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gate.importers.channel import FRAME_MS, Channel, frames
 from gate.importers.echo import find_paths, own_frames
-from gate.importers.stretches import Stretch, joined, overlap_ms, touching
 from gate.model.settings import Echo
+from gate.model.stretches import Stretch, joined, overlap_ms, touching
 from gate.sound.voice import Span
 from player.speech import BELOW_LOUD_DB, ONSET_FRAMES
 

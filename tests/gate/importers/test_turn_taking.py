@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gate.importers.stretches import Stretch, joined
 from gate.importers.turn_taking import find_lines, find_replies
+from gate.model.stretches import Stretch, joined
 
 OPENING = {"caller": [(1, 3)], "agent": [(4, 7)]}
 
