@@ -10,6 +10,7 @@ from gate.events import BackgroundSound, Ready
 from gate.model.findings import Cause, Fault
 from gate.model.heard import HeardCall
 from gate.model.settings import DEAD_AIR_MS
+from gate.model.stretches import Stretch, joined
 from gate.model.turns import FILLER_MS, PROMPT_MS, Turn
 
 NOTICEABLE_MS = 3000.0
@@ -92,30 +93,25 @@ def _is_owed(call: HeardCall, turn: Turn, before: tuple[float, float], after: tu
 
 def _longest_quiet(call: HeardCall, from_ms: float, to_ms: float) -> tuple[float, float]:
     """The longest part of a wait in which there is no typing, music or ringback either."""
-    sounds: list[list[float]] = []
-    for start_ms, end_ms in sorted(_other_sounds(call, from_ms, to_ms)):
-        if sounds and start_ms - sounds[-1][1] < _SOUND_HOLE_MS:
-            sounds[-1][1] = max(sounds[-1][1], end_ms)
-        else:
-            sounds.append([start_ms, end_ms])
-    edges_ms = [from_ms, *(ms for sound in sounds if sound[1] - sound[0] >= _SOUND_MS for ms in sound), to_ms]
+    sounds = joined(_other_sounds(call, from_ms, to_ms), _SOUND_HOLE_MS)
+    edges_ms = [from_ms, *(ms for sound in sounds if sound.length_ms >= _SOUND_MS for ms in sound), to_ms]
     first, *later = zip(edges_ms[::2], edges_ms[1::2], strict=True)
     quiets = [first, *((start, end) for start, end in later if end - start > _INSIDE_SOUND_MS)]
     return max(quiets, key=lambda quiet: quiet[1] - quiet[0])
 
 
-def _other_sounds(call: HeardCall, from_ms: float, to_ms: float) -> Iterator[tuple[float, float]]:
+def _other_sounds(call: HeardCall, from_ms: float, to_ms: float) -> Iterator[Stretch]:
     """The pieces of sound that is no voice, on the agent's own track or on one beside it."""
     for index in range(bisect_right(call.played, from_ms, key=lambda entry: entry.end_ms), len(call.played)):
         if (entry := call.played[index]).start_ms >= to_ms:
             break
         if entry.chunk.sound:
-            yield entry.start_ms, entry.end_ms
+            yield Stretch(entry.start_ms, entry.end_ms)
     for seen in call.events:
         if isinstance(sound := seen.event, BackgroundSound):
             start_ms = seen.at_ms - sound.began_ms_ago
             if start_ms < to_ms and start_ms + sound.duration_ms > from_ms:
-                yield max(from_ms, start_ms), start_ms + sound.duration_ms
+                yield Stretch(max(from_ms, start_ms), start_ms + sound.duration_ms)
 
 
 def _asked_for_ms(call: HeardCall, turn: Turn, from_ms: float, to_ms: float) -> float:

@@ -11,6 +11,7 @@ from gate.importers.channel import FRAME_MS, Channel, frames
 from gate.importers.echo import find_paths, own_frames
 from gate.model.settings import Echo
 from gate.model.stretches import Stretch, joined, overlap_ms, touching
+from gate.sound.arrays import runs
 from gate.sound.voice import Span
 from player.speech import BELOW_LOUD_DB, ONSET_FRAMES
 
@@ -97,9 +98,9 @@ def with_stand_in(agent: Side) -> Side:
 
 def _within(spans: Iterable[Span], own: NDArray[np.bool_]) -> Iterator[Span]:
     for span in spans:
-        edges = np.flatnonzero(np.diff(own[frames(span.start_ms, span.end_ms)], prepend=False, append=False))
-        for first, last in (edges.reshape(-1, 2) * FRAME_MS + span.start_ms).tolist():
-            yield replace(span, start_ms=first, end_ms=min(last, span.end_ms))
+        for first, last in runs(own[frames(span.start_ms, span.end_ms)]):
+            start_ms, end_ms = first * FRAME_MS + span.start_ms, last * FRAME_MS + span.start_ms
+            yield replace(span, start_ms=start_ms, end_ms=min(end_ms, span.end_ms))
 
 
 def callers_words(channel: Channel, caller: Side, agent: Side) -> tuple[list[Stretch], list[Stretch]]:
@@ -141,10 +142,9 @@ def key_tones(channel: Channel) -> list[Stretch]:
     power = channel.bands.sum(axis=1)
     low, high = (channel.bands[:, tones].sum(axis=1) / power for tones in (_LOW_TONES, _HIGH_TONES))
     is_key = (low + high > 1 - _OUTSIDE_TONES) & (np.minimum(low, high) > _LEAST_TONE)
-    runs = np.flatnonzero(np.diff(is_key, prepend=False, append=False)).reshape(-1, 2).tolist()
     return [
         Stretch(first * FRAME_MS, last * FRAME_MS)
-        for first, last in runs
+        for first, last in runs(is_key)
         # A vowel may have the same two peaks, but not at a steady level.
         if last - first >= _KEY_FRAMES and np.median(power[first:last]) > 0.9 * power[first:last].max()
     ]

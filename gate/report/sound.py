@@ -16,6 +16,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from gate.sound.arrays import runs
 from gate.store.files import for_soundfile
 from player.codecs import Samples, resample, to_samples
 
@@ -55,9 +56,10 @@ def silences(path: Path, from_ms: float, to_ms: float) -> list[tuple[float, floa
             levels = np.abs(block[:, 0], dtype=np.float32)
             peaks = np.append(peaks, np.maximum.reduceat(levels, np.arange(0, len(levels), step)))
     quiet = peaks[first - start : last - start] <= peaks.max(initial=0) * _SILENT
-    runs = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2).tolist()
     return [
-        ((first + a) * step_ms, (b - a) * step_ms) for a, b in runs if (b - a) * step_ms >= _LEAST_SILENCE_MS
+        ((first + a) * step_ms, (b - a) * step_ms)
+        for a, b in runs(quiet)
+        if (b - a) * step_ms >= _LEAST_SILENCE_MS
     ]
 
 

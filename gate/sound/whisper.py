@@ -10,6 +10,7 @@ import numpy as np
 import soxr
 
 from gate.model.errors import InputError
+from gate.model.stretches import Stretch, joined
 from gate.sound.clip import Clip
 
 DEFAULT_MODEL = "openai/whisper-tiny"
@@ -36,12 +37,7 @@ def model_folder(name: str) -> str:
 def transcribe(clip: Clip, name: str) -> str:
     """Return the words in a labelled clip. Whisper hears only the voice, since it makes up words for typing."""
     samples, per_ms = np.concatenate(list(clip.blocks())), clip.rate / 1000
-    parts: list[list[float]] = []
-    for start_ms, end_ms in clip.voice or ():
-        if parts and start_ms - parts[-1][1] < _PAUSE_MS:
-            parts[-1][1] = end_ms
-        else:
-            parts.append([start_ms, end_ms])
+    parts = joined((Stretch(*span) for span in clip.voice or ()), _PAUSE_MS)
     pieces = [
         samples[max(0, round((a - _MARGIN_MS) * per_ms)) : round((b + _MARGIN_MS) * per_ms)] for a, b in parts
     ]

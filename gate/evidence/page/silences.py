@@ -12,6 +12,7 @@ import numpy as np
 
 from gate.model.page import PER_MS, Hole, Piece, bridged
 from gate.model.records import Tapped
+from gate.model.stretches import Stretch, joined
 from gate.sound.zeros import zero_runs
 from gate.store.wav import Wav
 from player.codecs import Samples
@@ -43,17 +44,13 @@ def digital_silences(tap: Wav) -> list[Span]:
 
 def speech_pieces(tapped: list[Tapped], silences: list[Span]) -> list[Piece]:
     """Cut the tap's speech into the pieces that lie between its silences."""
-    spans: list[list[float]] = []
-    for audio in (record.audio for record in tapped):
-        for start_ms, end_ms in (
-            (audio.offset / PER_MS + a, audio.offset / PER_MS + b) for a, b in audio.speech
-        ):
-            if spans and start_ms - spans[-1][1] < 0.01:
-                spans[-1][1] = end_ms
-            else:
-                spans.append([start_ms, end_ms])
+    speech = (
+        Stretch(record.audio.offset / PER_MS + a, record.audio.offset / PER_MS + b)
+        for record in tapped
+        for a, b in record.audio.speech
+    )
     pieces = []
-    for start_ms, end_ms in spans:
+    for start_ms, end_ms in joined(speech, 0.01):
         edges = [start_ms, *(edge for run in _touching(silences, start_ms, end_ms) for edge in run), end_ms]
         for from_ms, to_ms in zip(edges[::2], edges[1::2], strict=True):
             if to_ms > from_ms:
