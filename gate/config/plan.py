@@ -22,7 +22,7 @@ from gate.model.redaction import Secrets
 from gate.model.settings import MEDIA, Echo, Settings
 from gate.model.wire import MAX_RATE
 from gate.protocols import Config, Protocol, find_protocol
-from gate.protocols.credentials import is_header
+from gate.protocols.credentials import is_address, is_header
 from gate.sound import whisper
 from netem import Profile, ProfileError, load_profile
 from player.codecs import Samples
@@ -230,12 +230,7 @@ def _check_agent_url(url: str) -> None:
 
 
 def _check_url(url: str, schemes: tuple[str, ...], or_else: str = "") -> None:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in schemes and parts.hostname and parts.port != 0 and url.isprintable()
-    except ValueError:
-        valid = False
-    if not valid:
+    if not is_address(url, schemes):
         starts = ", ".join(f"{scheme}://" for scheme in schemes)
         raise ValueError(
             f"this is not an address to dial. Give a host, a valid port if any, and one of {starts}{or_else}"

@@ -1,6 +1,5 @@
 """Finds how many calls at once an agent holds, and tells its limit from that of the test machine."""
 
-import ipaddress
 import random
 import re
 import time
@@ -20,6 +19,7 @@ from gate.live.shutdown import Interrupt
 from gate.model.capacity import Capacity, Step
 from gate.model.result import Result
 from gate.model.wording import counted
+from gate.protocols.credentials import is_loopback
 
 # Calls start over this share of one call's length, so that all are under way together for most of it.
 _STAGGER_SHARE, _LONGEST_STAGGER_S, _FIRST_STAGGER_S = 0.25, 10.0, 2.0
@@ -163,8 +163,5 @@ def _busiest_while(calls: list[Future[Path]], start_s: float, each_second: Calla
 
 
 def _is_local(plan: Plan) -> bool:
-    host = urlsplit(re.sub(r"(?i)^sips?:([^;]*).*", r"//\1", plan.url or "//localhost")).hostname
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
+    url = re.sub(r"(?i)^sips?:([^;]*).*", r"//\1", plan.url or "//localhost")
+    return is_loopback(urlsplit(url).hostname)

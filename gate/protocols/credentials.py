@@ -35,13 +35,9 @@ def credentials_in(value: Any, *, secret: bool = False) -> Iterator[str]:
 
 def checked_url(asked: str, given: str, kind: str = "ws") -> str:
     """Check a `ws` or `http` address that the server at `asked` handed out. ValueError says what is wrong."""
-    try:
-        old, new = urlsplit(asked), urlsplit(given)
-        valid = new.scheme in (kind, f"{kind}s") and new.hostname and new.port != 0 and given.isprintable()
-    except ValueError:
-        valid = False
-    if not valid:
+    if not is_address(given, (kind, f"{kind}s")):
         raise ValueError(f"an address that is not {kind}:// or {kind}s://")
+    old, new = urlsplit(asked), urlsplit(given)
     if old.scheme in _SECURE and new.scheme == kind and new.hostname != old.hostname:
         raise ValueError(
             f"an unencrypted {kind}:// address on another host, {new.hostname}. It must be {kind}s://"
@@ -72,6 +68,15 @@ def keep_secret(url: str, secrets: Secrets) -> None:
 def same_server(one: str, other: str) -> bool:
     """Whether headers meant for one address may go to the other."""
     return _server(one) == _server(other)
+
+
+def is_address(url: str, schemes: tuple[str, ...]) -> bool:
+    """Say whether a URL can be dialled: it has one of these schemes, a host, and a valid port if any."""
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in schemes and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        return False
 
 
 def is_header(name: str, value: str) -> bool:
