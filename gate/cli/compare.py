@@ -32,6 +32,7 @@ def compare(before: str, after: str, tolerance: str, markdown: Path | None, as_j
 
     from gate.jobs.compare import compare_runs
     from gate.model.json_text import to_json
+    from gate.model.result import EXIT_CODES
     from gate.report.comparison_tables import as_markdown, for_terminal
     from gate.report.markdown import append_markdown
 
@@ -45,4 +46,4 @@ def compare(before: str, after: str, tolerance: str, markdown: Path | None, as_j
     click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()), err=as_json)
     if as_json:
         click.echo(to_json(comparison))
-    sys.exit({"pass": 0, "fail": 1, "inconclusive": 3}[comparison.verdict])
+    sys.exit(EXIT_CODES[comparison.verdict])

@@ -13,6 +13,7 @@ from gate.model.settings import Shard
 from gate.model.wording import counted, printable, span
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 class Finding(Struct, frozen=True):
@@ -142,10 +143,15 @@ class Result(Struct, frozen=True, kw_only=True):
         return to_json(self)
 
 
-def exit_code(results: list[Result]) -> int:
-    """Choose the exit code: a fail outranks an inconclusive call."""
+def overall_verdict(results: Sequence[Result]) -> Verdict:
+    """Sum up many calls: a fail outranks an inconclusive call, and no call at all is no pass."""
     verdicts = {result.verdict for result in results}
-    return 1 if "fail" in verdicts else 0 if verdicts == {"pass"} else 3
+    return "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
+
+
+def exit_code(results: Sequence[Result]) -> int:
+    """Choose the exit code for these calls."""
+    return EXIT_CODES[overall_verdict(results)]
 
 
 WHOSE = {

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gate.model.result import Finding, Verdict, exit_code
+from gate.model.result import Finding, Verdict, overall_verdict
 from gate.model.wording import counted
 from gate.report.rates import interval
 from gate.report.rebuild import Entry
@@ -105,8 +105,7 @@ def counted_once(entries: Sequence[Entry]) -> list[Entry]:
 
 def overall(entries: Sequence[Entry]) -> Verdict:
     """Return the verdict on all of them."""
-    verdicts: dict[int, Verdict] = {0: "pass", 1: "fail", 3: "inconclusive"}
-    return verdicts[exit_code([entry.result for entry in counted_once(entries)])]
+    return overall_verdict([entry.result for entry in counted_once(entries)])
 
 
 def totals(entries: Sequence[Entry]) -> str:
