@@ -143,7 +143,7 @@ def heard_replies(call: HeardCall) -> list[HeardReply]:
 
 def clips_of(call: HeardCall, heard: list[HeardReply]) -> Iterator[Clip]:
     """Yield each reply's clip, with what the call shows of it: whose it is, and whether it may end early."""
-    interrupted = {reply for turn in call.turns if not turn.backchannel_of for reply in turn.cut_into}
+    interrupted = call.interrupted_replies
     # A reply that was called over in the middle of an underrun goes on in the next one.
     broken = {gap.reply for gap in call.gaps if gap.reply and gap.at_ms >= gap.reply.last_heard_ms}
     broken |= {one.reply for one, following in pairwise(heard) if _runs_on(call, one, following)}

@@ -68,7 +68,7 @@ def _waits(call: HeardCall, turn: Turn) -> Iterator[tuple[Cause, float, float]]:
         return
     if turn.line:
         yield BEFORE_ANSWER, turn.voiced_to_ms, spoken[0][0]
-    elif call.settings.greeting in ("required", "request") and not call.recorded:
+    elif call.settings.must_greet and not call.recorded:
         # A phone that rings, or a page that loads, has not been picked up yet.
         ready_ms = next((seen.at_ms for seen in call.events if isinstance(seen.event, Ready)), 0.0)
         yield BEFORE_GREETING, ready_ms, spoken[0][0]

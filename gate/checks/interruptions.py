@@ -224,11 +224,14 @@ def needless_stop(call: HeardCall, turn: Turn) -> Iterator[Fault]:
             and ends_in_speech(reply.last_chunk)
         )
         if cleared or broke_off:
-            length_ms = turn.voiced_to_ms - turn.voiced_from_ms
-            yield NEEDLESS_STOP.at(
-                turn.voiced_from_ms, length_ms, turn.number, stopped_at_ms=reply.last_heard_ms
-            )
+            yield stopped_for(turn, reply.last_heard_ms)
             return
+
+
+def stopped_for(backchannel: Turn, stopped_at_ms: float) -> Fault:
+    """Make the fault of an agent that stopped for a backchannel."""
+    from_ms, to_ms = backchannel.voiced_from_ms, backchannel.voiced_to_ms
+    return NEEDLESS_STOP.at(from_ms, to_ms - from_ms, backchannel.number, stopped_at_ms=stopped_at_ms)
 
 
 def _dropped(call: HeardCall) -> Iterator[Fault]:

@@ -135,7 +135,7 @@ def _unplayed(call: HeardCall, page: PagePlayback) -> Iterator[Fault]:
     deliveries = page.deliveries
     if "heard" not in call.conditions:
         return  # the caller did not wait for it
-    interrupted = {reply for turn in call.turns if not turn.backchannel_of for reply in turn.cut_into}
+    interrupted = call.interrupted_replies
     sent: dict[Reply | None, float] = defaultdict(float)
     ends_ms: dict[Reply | None, float] = {}
     for one in deliveries.all:

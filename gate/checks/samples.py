@@ -53,19 +53,18 @@ def _fault(call: HeardCall, heard: HeardReply, flaw: Flaw) -> Fault | None:
     if flaw.kind == "clipped_end" and call.settings.echo and "clear" not in call.signals and not call.closed:
         cause = OWN_ECHO
     line = call.turn_of(heard.reply, at_ms).number
-    fault = cause.at(at_ms, flaw.duration_ms, line, heard.reply, **flaw.facts)
-    fault.blame = "agent"
-    if not flaw.sure:
-        fault.severity = "warn"
-    return fault
+    return _as_the_agents(cause.at(at_ms, flaw.duration_ms, line, heard.reply, **flaw.facts), flaw)
 
 
 def _needless_stop(call: HeardCall, turn: Turn, at_ms: float, flaw: Flaw) -> Fault | None:
     """Behind a mixer, silence goes on coming, and only the cut word shows a stop for a backchannel."""
     if not turn.backchannel_of or call.recorded or any(interruptions.needless_stop(call, turn)):
         return None
-    length_ms = turn.voiced_to_ms - turn.voiced_from_ms
-    fault = interruptions.NEEDLESS_STOP.at(turn.voiced_from_ms, length_ms, turn.number, stopped_at_ms=at_ms)
+    return _as_the_agents(interruptions.stopped_for(turn, at_ms), flaw)
+
+
+def _as_the_agents(fault: Fault, flaw: Flaw) -> Fault:
+    """A flaw in the samples is the agent's on any network. A doubtful one only warns."""
     fault.blame = "agent"
     if not flaw.sure:
         fault.severity = "warn"

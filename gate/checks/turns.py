@@ -240,7 +240,7 @@ def _unfinished(call: HeardCall, turn: Turn) -> Fault | None:
         why = {"text": f"no spoken text {lacking}", "done": "the agent never called it done"}
         facts["unmet"] = " and ".join(f"`{name}` ({why[name]})" for name in turn.unmet if name in why)
         cause = UNFINISHED if after_tools else NOTHING_AFTER_TOOL
-    elif turn.line is None and call.settings.greeting not in ("required", "request"):
+    elif turn.line is None and not call.settings.must_greet:
         if turn.outcome == "closed":
             return None
         cause = UNFINISHED_GREETING
@@ -256,7 +256,7 @@ def _unfinished(call: HeardCall, turn: Turn) -> Fault | None:
 
 def _is_owed(call: HeardCall, turn: Turn) -> bool:
     """Whether the agent had to speak in this turn. A human caller's line may need no answer."""
-    must_greet = turn.line is None and call.settings.greeting in ("required", "request")
+    must_greet = turn.line is None and call.settings.must_greet
     return call.media.played_by != "unknown" and (must_greet or needs_turn(turn))
 
 

@@ -81,6 +81,11 @@ class HeardCall:
         """Whether it was the page, and not the agent, that closed the connection."""
         return self.close is not None and self.close.reason == PAGE_CLOSED
 
+    @property
+    def interrupted_replies(self) -> set[Reply]:
+        """The replies that a line cut into. A backchannel interrupts nothing."""
+        return {reply for turn in self.turns if not turn.backchannel_of for reply in turn.cut_into}
+
     def received_audio(self) -> Iterator[tuple[Received, Audio]]:
         """Yield each chunk that came, played or not, with the message that carried it."""
         return ((one, event) for one in self.received for event in one.events if isinstance(event, Audio))

@@ -143,3 +143,8 @@ class Settings(Struct, kw_only=True):
     retake_of: str | None = None  # the folder of the spoiled take that this call replaces
     # A replay under other settings cannot say when the agent would have stopped for an interruption.
     stop_unobservable: bool = False
+
+    @property
+    def must_greet(self) -> bool:
+        """Whether the agent has to speak first."""
+        return self.greeting in ("required", "request")
