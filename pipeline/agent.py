@@ -22,7 +22,7 @@ from pipeline.mixer import Mixer, Pacing
 from pipeline.options import Options
 from pipeline.providers.base import Arrival, Providers, Remark, Request
 from pipeline.states import State
-from pipeline.turn import Turn, Workshop
+from pipeline.turn import Turn, TurnContext
 from player.codecs import Samples
 
 CALLER_BUFFER_MS = 2500.0  # how far behind the mixer's clock a caller's playback may be
@@ -54,7 +54,7 @@ class Agent:
         self._options = options
         self._providers = providers
         self._mixer = Mixer(Pacing(options.pace, options.chunk_ms, options.batch_ms, lead_ms))
-        self._shop = Workshop(options, providers, self._mixer, self._emit, itertools.count(1))
+        self._context = TurnContext(options, providers, self._mixer, self._emit, itertools.count(1))
         self._visit: _Visit | None = None
         self._ears: dict[str, Ear] = {}
         self._played = Played()
@@ -246,7 +246,7 @@ class Agent:
             self._start_turn(now_ms, request, Latency(now_ms, now_ms, now_ms, now_ms))
 
     def _start_turn(self, now_ms: float, request: Request, latency: Latency) -> None:
-        self._turns.append(Turn(now_ms, request, latency, self._shop))
+        self._turns.append(Turn(now_ms, request, latency, self._context))
 
     def _stop(self, now_ms: float, turns: list[Turn], ending: events.Ending) -> None:
         for turn in turns:

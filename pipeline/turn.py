@@ -22,7 +22,7 @@ ABANDONED = '{"error": "cancelled"}'
 
 
 @dataclass(frozen=True, slots=True)
-class Workshop:
+class TurnContext:
     """What all the turns of a room share."""
 
     options: Options
@@ -60,12 +60,12 @@ class _Part:
 class Turn:
     """Writes, speaks and runs the tools of the reply to one line."""
 
-    def __init__(self, now_ms: float, request: Request, latency: Latency, shop: Workshop) -> None:
+    def __init__(self, now_ms: float, request: Request, latency: Latency, context: TurnContext) -> None:
         self.request = request
         self.latency = latency
         self.heard: list[str] = []  # the sentences that the room has heard at least the start of
-        self._shop = shop
-        self._machine = TurnMachine(lambda: shop.emit(events.BargeIn(request.character.name)))
+        self._context = context
+        self._machine = TurnMachine(lambda: context.emit(events.BargeIn(request.character.name)))
         self._machine.advance(Cause.LINE_HEARD)
         self._parts: list[_Part] = []
         latency.called_ms = now_ms
@@ -106,7 +106,7 @@ class Turn:
             if self.state is not State.LISTENING and not self._parts[-1].segment.complete:
                 self._produce(now_ms, self._parts[-1])
         except ProviderError as error:
-            self._shop.emit(events.Failed(error.provider, str(error)))
+            self._context.emit(events.Failed(error.provider, str(error)))
             self.stop(now_ms, "failed")
 
     def stop(self, now_ms: float, ending: Ending) -> None:
@@ -115,34 +115,36 @@ class Turn:
             for job in (part.writing, part.speaking, part.tool):
                 if job:
                     job.cancel()
-            self._shop.mixer.interrupt(now_ms, part.segment)
+            self._context.mixer.interrupt(now_ms, part.segment)
             if part.sent:
                 for call in part.open_calls:  # or the client would wait for them for ever
                     self._finish_tool(part, call, ABANDONED)
             elif part.started:
-                self._shop.emit(events.AudioDone(part.segment.reply))
-                self._shop.emit(events.ReplyEnded(part.segment.reply, ending))
+                self._context.emit(events.AudioDone(part.segment.reply))
+                self._context.emit(events.ReplyEnded(part.segment.reply, ending))
 
     def _end(self, cause: Cause) -> None:
         self._machine.advance(cause)
-        if self._shop.mixer.reserved_for is self:
-            self._shop.mixer.reserved_for = None
+        if self._context.mixer.reserved_for is self:
+            self._context.mixer.reserved_for = None
 
     def _begin_part(self, now_ms: float) -> None:
-        request, shop = self.request, self._shop
+        request, context = self.request, self._context
         trigger: events.Trigger = "membership" if request.arrival else "speech"
-        reply = Reply(str(next(shop.serials)), request.line, request.character.name, request.caller, trigger)
+        reply = Reply(
+            str(next(context.serials)), request.line, request.character.name, request.caller, trigger
+        )
         segment = Segment(reply, request.character.priority, partial(self._on_mixer, len(self._parts)), self)
         writing = Job(
-            "reply", partial(shop.providers.replier.reply, request), now_ms, shop.options.timeout_ms
+            "reply", partial(context.providers.replier.reply, request), now_ms, context.options.timeout_ms
         )
         self._parts.append(_Part(segment, writing))
-        shop.mixer.add(segment)
+        context.mixer.add(segment)
 
     def _produce(self, now_ms: float, part: _Part) -> None:
         for item in part.writing.poll(now_ms):
             if isinstance(item, ToolCall):
-                part.calls.append(replace(item, id=f"call_{next(self._shop.serials)}"))
+                part.calls.append(replace(item, id=f"call_{next(self._context.serials)}"))
                 continue
             part.unspoken.append(item)
             if self.latency.first_sentence_ms is None:
@@ -150,8 +152,8 @@ class Turn:
         while part.speaking or part.unspoken:
             if part.speaking is None:
                 part.caption = part.unspoken.popleft()
-                speak = partial(self._shop.providers.voice.speak, part.caption, self.request.character)
-                part.speaking = Job("text to speech", speak, now_ms, self._shop.options.timeout_ms)
+                speak = partial(self._context.providers.voice.speak, part.caption, self.request.character)
+                part.speaking = Job("text to speech", speak, now_ms, self._context.options.timeout_ms)
             for clip in part.speaking.poll(now_ms):
                 part.segment.add(now_ms, clip, part.caption)
                 part.caption = ""
@@ -167,7 +169,7 @@ class Turn:
         match event:
             case events.ReplyStarted():
                 part.started = True
-                self._shop.mixer.reserved_for = self
+                self._context.mixer.reserved_for = self
             case events.Said():
                 part.sentences.append((part.sent_ms, event.text))
             case events.Audio():
@@ -180,23 +182,23 @@ class Turn:
                 self.heard += [text for at_ms, text in part.sentences if at_ms < event.played_ms]
                 if not part.sent_ms:
                     return  # there was no playback to give a receipt for
-        self._shop.emit(event)
+        self._context.emit(event)
         if isinstance(event, events.AudioDone):
             part.sent = True
             self._announce_tools(now_ms, part)
-            self._shop.emit(events.ReplyEnded(event.reply))
+            self._context.emit(events.ReplyEnded(event.reply))
 
     def _announce_tools(self, now_ms: float, part: _Part) -> None:
         for call in part.calls:
-            tool = self._shop.providers.tools.get(call.name)
+            tool = self._context.providers.tools.get(call.name)
             # The arrival belongs to nobody, so there is nobody whose permission it could have.
             if self.request.caller is None and (tool is None or tool.needs_permission):
                 part.outputs[call.id] = REFUSAL
-                self._shop.emit(events.ToolRefused(part.segment.reply, call))
+                self._context.emit(events.ToolRefused(part.segment.reply, call))
             else:
-                self._shop.emit(events.ToolCalled(part.segment.reply, call))
-        if part.open_calls and self._shop.options.tools == "client":
-            part.client_deadline_ms = now_ms + self._shop.options.timeout_ms
+                self._context.emit(events.ToolCalled(part.segment.reply, call))
+        if part.open_calls and self._context.options.tools == "client":
+            part.client_deadline_ms = now_ms + self._context.options.timeout_ms
 
     def _follow_up(self, now_ms: float, part: _Part) -> None:
         if not part.calls:
@@ -219,9 +221,9 @@ class Turn:
     def _run_tools(self, now_ms: float, part: _Part) -> bool:
         for call in part.open_calls:
             if part.tool is None:
-                if (tool := self._shop.providers.tools.get(call.name)) is None:
+                if (tool := self._context.providers.tools.get(call.name)) is None:
                     raise ProviderError("tool", f"there is no tool named {call.name!r}")
-                timeout_ms = self._shop.options.timeout_ms + (self._shop.options.tool_time_ms or 0.0)
+                timeout_ms = self._context.options.timeout_ms + (self._context.options.tool_time_ms or 0.0)
                 part.tool = Job("tool", partial(tool.run, call.arguments), now_ms, timeout_ms)
             outputs = part.tool.poll(now_ms)
             if not outputs and not part.tool.done:
@@ -233,4 +235,4 @@ class Turn:
 
     def _finish_tool(self, part: _Part, call: ToolCall, output: str) -> None:
         part.outputs[call.id] = output
-        self._shop.emit(events.ToolFinished(part.segment.reply, call, output))
+        self._context.emit(events.ToolFinished(part.segment.reply, call, output))

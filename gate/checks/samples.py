@@ -34,10 +34,10 @@ def check_sound(call: HeardCall) -> list[Found]:
     old = [] if call.page else list(stale.returned(call, heard))
     old += [f for f in stale.carried_over(call, heard, clips, flaws) if all(f.line != o.line for o in old)]
     # An old reply that comes back is a repeat too, and may start in mid-word.
-    echoes = {(fault.line, kind) for fault in old for kind in ("repeat", "clipped_start")}
+    side_effects = {(fault.line, kind) for fault in old for kind in ("repeat", "clipped_start")}
     return [
         *old,
-        *(fault for fault in faults if (fault.line, fault.kind) not in echoes),
+        *(fault for fault in faults if (fault.line, fault.kind) not in side_effects),
         *unspoken.check(call, heard, clips, flaws),
         *_unchecked(heard, clips, flaws),
     ]

@@ -45,7 +45,7 @@ def report(
         raise click.UsageError("--json and `--markdown -` both want standard output. Give --markdown a file")
 
     from gate.jobs.progress import Progress
-    from gate.model.batch import missing_calls, standing
+    from gate.model.batch import final_takes, missing_calls
     from gate.model.errors import InputError
     from gate.model.result import exit_code
     from gate.model.wording import printable
@@ -64,7 +64,7 @@ def report(
                 click.echo(entry.result.to_json())
         if entry.unwritten:
             progress.say(f"warning: {entry.unwritten}")
-    judged = standing([entry.result for entry in entries if not entry.damaged])
+    judged = final_takes([entry.result for entry in entries if not entry.damaged])
     damage = [entry.result.summary for entry in entries if entry.damaged]
     # One run that is named on its own is not meant to be the whole batch.
     missing = missing_calls(judged) if runs[1:] or holds_runs(runs[0]) else []

@@ -103,7 +103,7 @@ def run(
     from gate.jobs.compare import BaselineRuns
     from gate.jobs.progress import Progress
     from gate.live.shutdown import Interrupt
-    from gate.model.batch import standing
+    from gate.model.batch import final_takes
     from gate.model.result import exit_code
     from gate.report.junit import write_junit
     from gate.report.rates import tally_lines
@@ -125,8 +125,8 @@ def run(
             if as_json:
                 click.echo(result.to_json())
             if junit:
-                write_junit(junit, standing(results), [plan.settings for plan in plans])
-    results = standing(results)
+                write_junit(junit, final_takes(results), [plan.settings for plan in plans])
+    results = final_takes(results)
     if len(plans) > 1:
         for line in tally_lines(results, len(plans)):
             progress.say(line)

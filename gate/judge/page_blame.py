@@ -38,14 +38,14 @@ _CHANGED = "The audio that the page received does not have this flaw. Check how 
 
 
 def blame_timing(
-    call: HeardCall, page: PagePlayback, found: list[Found], prompt: HeardCall | None
+    call: HeardCall, page: PagePlayback, found: list[Found], unbuffered: HeardCall | None
 ) -> list[Found]:
     """Mark the page's own faults of timing, and leave the rest to the usual comparison.
 
-    `prompt` is the same call under a player that starts at once, if the page's socket could be read.
+    `unbuffered` is the same call under a player that starts at once, if the page's socket could be read.
     """
     overlapped = (
-        {fault.line for fault in timing_faults(prompt) if fault.kind == "overlap"} if prompt else None
+        {fault.line for fault in timing_faults(unbuffered) if fault.kind == "overlap"} if unbuffered else None
     )
     for fault in faults_in(found):
         if fault.kind in ("underrun", "pause"):
@@ -56,7 +56,7 @@ def blame_timing(
             if told_ms + IN_TIME_MS <= turn.voiced_from_ms + call.settings.limits.stop_ms:
                 fault.severity = "fail"
                 _blame_page(fault, "page_played_on", _PLAYED_ON, told_at_ms=told_ms)
-        elif fault.kind == "latency" and prompt and _came_in_time(call, fault):
+        elif fault.kind == "latency" and unbuffered and _came_in_time(call, fault):
             _blame_page(fault, "page_held_back", _HELD)
         elif fault.kind == "overlap" and overlapped is not None:
             reply = entry.reply if (entry := chunk_heard_at(call, fault.at_ms)) else None
@@ -79,14 +79,14 @@ def blame_timing(
 
 
 def blame_sound(
-    call: HeardCall, page: PagePlayback, found: list[Found], prompt: HeardCall | None
+    call: HeardCall, page: PagePlayback, found: list[Found], unbuffered: HeardCall | None
 ) -> list[Found]:
     """Mark the flaws in the tap that the received audio does not have as the page's."""
     if page.by_sound:
         for fault in faults_in(found):
             fault.blame = "agent" if call.rtp_stats else "unknown"
         return [one for one in found if not _concealed(page, one)]
-    sent = faults_in(check_sound(prompt)) if prompt else []
+    sent = faults_in(check_sound(unbuffered)) if unbuffered else []
     for fault in faults_in(found):
         if not any((other.kind, other.line) == (fault.kind, fault.line) for other in sent):
             _blame_page(fault, "page_changed_audio", _CHANGED)

@@ -56,16 +56,16 @@ def _by_replay(
     call: HeardCall, failed: list[Fault], failing_if: Callable[[Backlog], list[Fault]]
 ) -> str | None:
     stalled = f"the test machine stalled {_when(_longest(call.stalls))}"
-    standing = failing_if("early")
-    if bool(standing) != bool(failed) or (not failed and failing_if("split")):
+    still_failing = failing_if("early")
+    if bool(still_failing) != bool(failed) or (not failed and failing_if("split")):
         return f"{stalled}, and the verdict hangs on when the agent's audio really came"
     if not failed or not _notable(call.stalls):
         return None
     # An agent that stalled along with the gate may have filled its stream with silence.
-    standing = [f for f in failing_if("agent_too") if f.kind != "dropout" or not _follows_stall(call, f)]
-    if not standing:
+    still_failing = [f for f in failing_if("agent_too") if f.kind != "dropout" or not _follows_stall(call, f)]
+    if not still_failing:
         return f"{stalled}, and the agent may have been held up with it"
-    broken = [_broken_line(call, fault) for fault in standing]
+    broken = [_broken_line(call, fault) for fault in still_failing]
     if all(broken) and (first := broken[0]):
         return f"the test machine stalled at {clock(first[1].at_ms)} and broke up line {first[0]}"
     return None

@@ -72,7 +72,7 @@ class Judgement:
         )
         reason = reason or stalled or (None if failing(faults) else inconclusive.left_open(call))
         fix = self._fix(faults)
-        explain_underruns(call, faults, unshaped or self._prompt or call, fix)
+        explain_underruns(call, faults, unshaped or self._unbuffered or call, fix)
         packets.explain_real_network(call, faults)
         findings = [_finding(fault, settings) for fault in sorted(faults, key=lambda fault: fault.at_ms)]
         unchecked = list(
@@ -112,14 +112,14 @@ class Judgement:
         )
 
     @cached_property
-    def _prompt(self) -> HeardCall | None:
+    def _unbuffered(self) -> HeardCall | None:
         """What a page received, under a player that starts at once."""
         return self.source.under_player("immediate") if self.call.page else None
 
     def _in_timing(self) -> list[Found]:
         call, found = self.call, check_timing(self.call)
         if call.page:
-            found = page_blame.blame_timing(call, call.page, found, self._prompt)
+            found = page_blame.blame_timing(call, call.page, found, self._unbuffered)
             return [*found, *page_checks.check(call)]
         return [recorded.reblamed(call, one) for one in found] if call.recorded else found
 
@@ -128,7 +128,7 @@ class Judgement:
         call = self.call
         found = list(recorded.judge_sound(call, call.recorded)) if call.recorded else check_sound(call)
         if call.page:
-            return self._hearing.with_words(page_blame.blame_sound(call, call.page, found, self._prompt))
+            return self._hearing.with_words(page_blame.blame_sound(call, call.page, found, self._unbuffered))
         return self._hearing.with_words(
             list(packets.without_joints(call, [*closed_on_cut_word(call, found)]))
         )

@@ -11,7 +11,7 @@ from gate.model.wording import counted
 _MOST_SHARDS = 1000  # an edited run could claim any number
 
 
-def standing(results: Sequence[Result]) -> list[Result]:
+def final_takes(results: Sequence[Result]) -> list[Result]:
     """Return the results that count: all but the spoiled takes that were placed again."""
     retaken = {(r.retake_of, r.scenario, r.profile, r.seed) for r in results if not r.replay_of}
     return [
@@ -26,7 +26,7 @@ def folder_name(result: Result) -> str:
 
 def missing_calls(results: Sequence[Result]) -> list[str]:
     """Return a sentence for each shard that is missing from the results, or lacks some of its calls."""
-    found = Counter(r.shard for r in standing(results) if r.shard and not r.replay_of)
+    found = Counter(r.shard for r in final_takes(results) if r.shard and not r.replay_of)
     sentences = []
     for count, calls in sorted({(shard.count, shard.calls) for shard in found}):
         for index in range(1, min(count, calls, _MOST_SHARDS) + 1):

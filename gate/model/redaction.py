@@ -36,7 +36,7 @@ _SIP_PASSWORD = re.compile(r"^(\s*sips?:[^:@]*:)([^?]*)@", re.I)
 _S = TypeVar("_S", bound=msgspec.Struct)
 
 
-class Found(NamedTuple):
+class Sighting(NamedTuple):
     """Says where a secret stands in a text, and what to show in its place."""
 
     start: int
@@ -101,7 +101,7 @@ class Secrets:
         for pair in parts.query.split("&"):
             self.add(pair.split("=", 1)[-1])
 
-    def find(self, text: str, layers: int = _LAYERS) -> list[Found]:
+    def find(self, text: str, layers: int = _LAYERS) -> list[Sighting]:
         """Return where secrets stand in a text, in order. Those that overlap are joined."""
         if self.empty:
             return []
@@ -114,11 +114,11 @@ class Secrets:
                 if len(secret) >= _WORD_CHARS
             ]
             self._pattern = re.compile("|".join(parts) or r"\A(?!)")
-        found = [Found(*match.span(), self._shown_as[match[0]]) for match in self._pattern.finditer(text)]
+        found = [Sighting(*match.span(), self._shown_as[match[0]]) for match in self._pattern.finditer(text)]
         if layers and (plain := _unescaped(text)) != text and (inner := self.find(plain, layers - 1)):
             places = _places(text)
             found = _joined(
-                [*found, *(Found(places[start], places[end], shown) for start, end, shown in inner)]
+                [*found, *(Sighting(places[start], places[end], shown) for start, end, shown in inner)]
             )
         return found
 
@@ -197,8 +197,8 @@ def _places(text: str) -> list[int]:
     return [*places, *range(done, len(text) + 1)]
 
 
-def _joined(found: Iterable[Found]) -> list[Found]:
-    joined: list[Found] = []
+def _joined(found: Iterable[Sighting]) -> list[Sighting]:
+    joined: list[Sighting] = []
     for one in sorted(found, key=lambda one: (one.start, -one.end)):
         if joined and one.start < joined[-1].end:
             joined[-1] = joined[-1]._replace(end=max(one.end, joined[-1].end))

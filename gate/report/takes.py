@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gate.model.batch import standing
+from gate.model.batch import final_takes
 from gate.model.result import Result
 
 
@@ -23,7 +23,7 @@ def release_of(result: Result) -> str:
 def distinct(results: Sequence[Result]) -> list[Result]:
     """Return the results that count: one of each set of identical replays, and no take that was placed again."""
     kept: dict[object, Result] = {}
-    for result in standing(results):
+    for result in final_takes(results):
         same = (
             result.replay_of,
             result.profile,

@@ -12,7 +12,7 @@ class Check:
     """Hears every window of a call in order, clip after clip. A new one is made for each call."""
 
     explains: ClassVar[tuple[str, ...]] = ()
-    """Kinds that are mere echoes of this check's flaws when found in the same place."""
+    """Kinds that are only side effects of this check's flaws when found in the same place, and so are dropped."""
     joins_ms: ClassVar[float] = 0
     """Flaws of one cause that are no further apart than this make a run."""
 

@@ -16,13 +16,13 @@ from gate.sound.voice_change import VoiceChange
 from gate.sound.window import windows
 from gate.sound.wrong_speed import WrongSpeed
 
-# Causes come before their echoes.
+# A check comes before those whose flaws it explains.
 CHECKS: tuple[type[Check], ...] = (
     Garbled, Drone, Repeat, Dropout, Overdriven, TooQuiet, WrongSpeed, ClippedStart, ClippedEnd, Click, Splices,
     LoneClick, LoneSplice, LevelJump, VoiceChange,
 )  # fmt: skip
 
-_ECHO_MS = 40
+_SAME_PLACE_MS = 40
 
 
 def examine(clips: Iterable[Clip]) -> list[Flaw]:
@@ -32,7 +32,7 @@ def examine(clips: Iterable[Clip]) -> list[Flaw]:
         for window in windows(labelled(clip), index):
             for check, flaws in found.items():
                 flaws += (flaw for flaw in check.hear(window) if window.owns(flaw))
-    standing: list[Flaw] = []
+    reported: list[Flaw] = []
     causes: dict[tuple[str, int], list[Flaw]] = {}
     for check, flaws in found.items():
         own = [
@@ -42,10 +42,10 @@ def examine(clips: Iterable[Clip]) -> list[Flaw]:
         ]
         for run in _runs(own, check.joins_ms):
             for flaw in check.tell(run):
-                standing.append(flaw)
+                reported.append(flaw)
                 for kind in check.explains:
                     causes.setdefault((kind, flaw.clip), []).append(flaw)
-    return sorted(standing, key=_place)
+    return sorted(reported, key=_place)
 
 
 def labelled(clip: Clip) -> Clip:
@@ -68,7 +68,7 @@ def _place(flaw: Flaw) -> tuple[int, float]:
 
 
 def _touch(flaw: Flaw, cause: Flaw) -> bool:
-    return flaw.end_ms >= cause.at_ms - _ECHO_MS and flaw.at_ms <= cause.end_ms + _ECHO_MS
+    return flaw.end_ms >= cause.at_ms - _SAME_PLACE_MS and flaw.at_ms <= cause.end_ms + _SAME_PLACE_MS
 
 
 def _runs(flaws: list[Flaw], joins_ms: float) -> list[list[Flaw]]:

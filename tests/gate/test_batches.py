@@ -17,7 +17,7 @@ import gate
 from gate.cli import main
 from gate.config.overrides import Overrides
 from gate.jobs.batch import plan_calls
-from gate.model.batch import missing_calls, standing
+from gate.model.batch import final_takes, missing_calls
 from gate.model.records import Ended
 from gate.store.search import find_runs
 from tests.harness import line, talk, write_scenario
@@ -67,7 +67,7 @@ def test_a_spoiled_take_is_kept_and_placed_again_and_decides_nothing(fates, para
     assert (again["retake_of"], again["seed"], again["label"]) == (Path(spoiled["run_dir"]).name, 1, "v2")
     assert 'tests="2" failures="0" errors="0"' in Path("j.xml").read_text()
     saved = [gate.load(folder) for folder in find_runs(Path("recordings"))]
-    assert (len(saved), [result.verdict for result in standing(saved)]) == (3, ["pass", "pass"])
+    assert (len(saved), [result.verdict for result in final_takes(saved)]) == (3, ["pass", "pass"])
 
 
 @pytest.mark.parametrize("story", [["unreachable"], ["spoiled", "spoiled"]], ids="-".join)
