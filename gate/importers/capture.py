@@ -22,6 +22,7 @@ from gate.model.settings import DAY_MS, MEDIA, Settings
 from gate.model.stretches import joined
 from gate.model.wire import Packet, wire_bytes
 from gate.model.wording import printable
+from gate.sound.clip import Clip
 from gate.store.agent_audio import Ingest
 from gate.store.timeline import header_for
 from gate.store.writer import RunWriter
@@ -105,16 +106,7 @@ class _Run:
 
     def save(self, call: CapturedCall) -> Path:
         sent = [as_sent(call.packets(side), call.duration_ms) for side in (0, 1)]
-        side, unchecked = self.options.agent_channel, []
-        if side is None:
-            side = 1 if call.is_whole or call.sent_by[1] else 0
-            if all(call.sent_by) and not call.is_whole:
-                side = guess_agent(sent)
-                why = (
-                    f"the capture does not show the call's set-up, so {call.address(side)} was taken for the agent "
-                    f"by how it talks. If that is the caller, give --agent-channel {1 - side}"
-                )
-                unchecked.append(("the other direction", why))
+        side, unchecked = _agents_side(call, sent, self.options.agent_channel)
         # The lines go into a run's header, but can be found only once the agent's audio has been played.
         with tempfile.TemporaryDirectory() as scratch, self._writer(Path(scratch)) as draft:
             ingest = Ingest(draft, None)
@@ -131,16 +123,8 @@ class _Run:
                 unlabel_echo(played, talk.agent)
             signals = [*_signals(call, side)]
             edges_ms = open_edges_ms(talk.replies)
-            if call.sent_by[1 - side]:
-                at_end = open_end(talk.agent.voice, end_ms) if hung_up is None else ()
-                unchecked += [(each.what, each.why) for each in (*talk.unchecked(), *at_end)]
-                if hung_up == side and talk.lines and talk.lines[-1].expect_silence:
-                    unchecked.append(("incomplete", _HUNG_UP.format(line=len(talk.lines))))
-            else:
-                unchecked.append(("turns", "the capture holds only one direction of the audio"))
-                unchecked.append(
-                    ("clipped_end", "a word that is cut off may have been interrupted by the caller")
-                )
+            unchecked += _left_unchecked(call, side, talk, end_ms)
+            if not call.sent_by[1 - side]:  # any phrase may have ended because the caller spoke
                 edges_ms += [phrase.end_ms for phrase in joined(talk.agent.voice, BREAK_MS)]
             with self._writer(self.out, talk) as writer:
                 for offset in range(0, draft.audio.length if draft.audio else 0, _COPY_SAMPLES):
@@ -179,6 +163,35 @@ class _Run:
             yield writer
         if writer.error:
             raise InputError(f"cannot save the run in {out}: {writer.error.strerror}. Choose another --out")
+
+
+def _agents_side(call: CapturedCall, sent: list[Clip], told: int | None) -> tuple[int, list[tuple[str, str]]]:
+    """Choose the agent's side: as the user says, as the set-up shows, or by a guess, which is listed as unchecked."""
+    if told is not None:
+        return told, []
+    if call.is_whole or not all(call.sent_by):
+        return (1 if call.is_whole or call.sent_by[1] else 0), []
+    side = guess_agent(sent)
+    why = (
+        f"the capture does not show the call's set-up, so {call.address(side)} was taken for the agent "
+        f"by how it talks. If that is the caller, give --agent-channel {1 - side}"
+    )
+    return side, [("the other direction", why)]
+
+
+def _left_unchecked(
+    call: CapturedCall, side: int, talk: Conversation, end_ms: float
+) -> Iterator[tuple[str, str]]:
+    """Yield what the capture cannot show, and why."""
+    if not call.sent_by[1 - side]:
+        yield "turns", "the capture holds only one direction of the audio"
+        yield "clipped_end", "a word that is cut off may have been interrupted by the caller"
+        return
+    hung_up = call.sip.ended_by if call.sip else None
+    at_end = open_end(talk.agent.voice, end_ms) if hung_up is None else ()
+    yield from ((each.what, each.why) for each in (*talk.unchecked(), *at_end))
+    if hung_up == side and talk.lines and talk.lines[-1].expect_silence:
+        yield "incomplete", _HUNG_UP.format(line=len(talk.lines))
 
 
 def _received(packets: list[tuple[float, Packet]], ingest: Ingest) -> Iterator[Received]:
