@@ -24,8 +24,8 @@ from gate.model.errors import InputError
 from gate.model.result import Finding, grouped
 from gate.model.wording import clock, counted, printable
 from gate.store import timeline
-from gate.store.files import AGENT_AUDIO, HEARD, REPORT, RESULT, TIMELINE
-from gate.store.run import Run, open_run
+from gate.store.files import AGENT_AUDIO, HEARD, REPORT, RESULT, TIMELINE, plain_file
+from gate.store.run import open_run
 from gate.store.search import find_run
 from player.codecs import Resampler, Samples, to_samples
 from player.sound_card import DeviceError, SoundCard, clock_ms
@@ -59,11 +59,11 @@ class Saved:
 
     def __init__(self, folder: Path) -> None:
         self.dir = folder
-        if not (path := folder / TIMELINE).is_file() or path.is_symlink():
-            raise InputError(f"{path} is not a plain file. A run holds no links: copy the file itself there")
-        header = timeline.read_header(path)
-        self.file = Run(folder, header, []).file
-        self.one_sided = not header.settings.media.has_caller
+        self.one_sided = not timeline.read_header(self.file(TIMELINE)).settings.media.has_caller
+
+    def file(self, name: str) -> Path:
+        """Return the path of one of the run's files."""
+        return plain_file(self.dir / name)
 
     @cached_property
     def _judgement(self) -> Judgement:
