@@ -3,9 +3,11 @@
 import re
 import shlex
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -32,6 +34,7 @@ from player.rules import Rule
 DEMO = Path(__file__).parents[1] / "demo" / "demo.yaml"
 _OPUS_BPS = (52_000.0, 52_000.0)  # 32 kbit/s, and the headers of 50 packets a second
 _REFERENCE_PROTOCOLS = ("realtime", "twilio", "pcm")
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -244,7 +247,8 @@ class _Planner:
     reader: YamlReader
     overrides: Overrides
 
-    def check(self, key: str, action: Any, place: Place = ()) -> Any:
+    def check(self, key: str, action: Callable[[], _T], place: Place = ()) -> _T:
+        """Return what `action` gives. `key` is the option to blame, and the default `place`."""
         try:
             return action()
         except (ValueError, InputError, ProfileError) as error:
@@ -291,7 +295,7 @@ class _Planner:
         if scenario.client and not browser.is_reference(scenario.client):
             guess = SOUND_ONLY
         name = (self.overrides.protocol or agent.protocol or guess).strip().lower()
-        kind: type[Protocol] = self.check("protocol", lambda: _protocol_kind(scenario, name), place)
+        kind = self.check("protocol", lambda: _protocol_kind(scenario, name), place)
         for option in agent.options:
             if option not in kind.option_names:
                 problem = f"`{name}` has no such option. {suggestion(option, kind.option_names)}"
@@ -320,7 +324,7 @@ class _Planner:
         written = [scenario.profile] if isinstance(scenario.profile, str) else scenario.profile or ["clean"]
         base = None if self.overrides.profiles else self.reader.path.parent
         return [
-            (spec, self.check("profiles", lambda spec=spec: load_profile(spec, base), ("profile",)))
+            (spec, self.check("profiles", partial(load_profile, spec, base), ("profile",)))
             for spec in self.overrides.profiles or written
         ]
 
