@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from itertools import count, pairwise
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -107,7 +108,7 @@ def find_capacity(
     on_result: Callable[[Result], None],
 ) -> Capacity:
     """Place the steps. Every call has the same seed, so that only the load differs from the first step."""
-    quiet, stagger_s, numbers = Progress(quiet=True), _FIRST_STAGGER_S, iter(range(most + 64))
+    quiet, stagger_s, numbers = Progress(quiet=True), _FIRST_STAGGER_S, count()
     jitter = random.Random(plan.settings.seed)
 
     def finished(futures: list[Future[_T]]) -> list[_T]:
@@ -159,7 +160,7 @@ def _busiest_while(calls: list[Future[Path]], start_s: float, each_second: Calla
         shares = psutil.cpu_times_percent()
         percent = 100 - shares.idle - getattr(shares, "nice", 0.0)  # work at low priority starves nobody
         percents.append(percent if time.time() > start_s else 0.0)
-    return max((before + after) / 2 for before, after in zip([0.0, *percents], percents, strict=False))
+    return max((before + after) / 2 for before, after in pairwise([0.0, *percents]))
 
 
 def _is_local(plan: Plan) -> bool:

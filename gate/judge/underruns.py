@@ -63,8 +63,10 @@ def explain_underruns(call: HeardCall, faults: list[Fault], unshaped: HeardCall,
 
     @cache
     def slow_pace(reply: Reply | None) -> float | None:
-        if reply is None or (pace := starved_pace(unshaped.played, reply)):
-            return None if reply is None else pace
+        if reply is None:
+            return None
+        if pace := starved_pace(unshaped.played, reply):
+            return pace
         # Too short a reply for that measure is slow if no one wait makes up half of what it fell behind.
         lengths_ms = [wait.length_ms for wait in waits.get(reply, {}).values()]
         audio_ms = sum(entry.chunk.duration_ms for entry in sent if entry.reply is reply)

@@ -56,7 +56,8 @@ def sign(
 ) -> Signoff:
     """Save a listener's note in the run's folder. With `reject`, the note stops the handover."""
     run = judgement.run
-    words = [_field(*pair) for pair in (("by", by), ("from", place), ("network", network), ("heard", heard))]
+    by, place = _field("by", by), _field("from", place)
+    network, heard = _field("network", network), _field("heard", heard)
     if not judgement.call.end_ms:
         raise InputError(f"{run.dir} holds no sound, so there is nothing to sign off. Place the call again")
     if not is_own_recording(judgement):
@@ -68,10 +69,10 @@ def sign(
     try:
         note = Signoff(
             FORMAT,
-            words[0],
-            words[1],
-            words[2],
-            words[3],
+            by,
+            place,
+            network,
+            heard,
             signed=now.isoformat(timespec="seconds"),
             build=judgement.result.build,
             recording_sha256=_recording_hash(run),
