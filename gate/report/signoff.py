@@ -18,7 +18,8 @@ from gate.judge.verdict import Judgement
 from gate.model.errors import InputError
 from gate.model.records import FORMAT
 from gate.model.result import Builds
-from gate.store.folder import AGENT_AUDIO, HEARD, TAP, TIMELINE, Run, for_soundfile, line_file, replacing
+from gate.store.files import AGENT_AUDIO, HEARD, TAP, TIMELINE, for_soundfile, line_file, replacing
+from gate.store.run import Run
 
 MAX_FIELD_CHARS = 10_000
 _MAX_NOTE_BYTES = 1 << 20
@@ -55,7 +56,8 @@ def sign(
 ) -> Signoff:
     """Save a listener's note in the run's folder. With `reject`, the note stops the handover."""
     run = judgement.run
-    words = [_field(*pair) for pair in (("by", by), ("from", place), ("network", network), ("heard", heard))]
+    by, place = _field("by", by), _field("from", place)
+    network, heard = _field("network", network), _field("heard", heard)
     if not judgement.call.end_ms:
         raise InputError(f"{run.dir} holds no sound, so there is nothing to sign off. Place the call again")
     if not is_own_recording(judgement):
@@ -67,10 +69,10 @@ def sign(
     try:
         note = Signoff(
             FORMAT,
-            words[0],
-            words[1],
-            words[2],
-            words[3],
+            by,
+            place,
+            network,
+            heard,
             signed=now.isoformat(timespec="seconds"),
             build=judgement.result.build,
             recording_sha256=_recording_hash(run),
@@ -173,6 +175,8 @@ def not_live(judgement: Judgement) -> str | None:
         return "it is a replay, not a live call"
     if settings.media.played_by == "unknown":
         return "it is a recording, not a live call"
+    if judgement.call.recorded:
+        return "it is a packet capture, not a live call"
     return "it called the reference agent" if _called_reference(judgement) else None
 
 
