@@ -21,7 +21,8 @@ import gate
 from gate.importers.options import CheckOptions
 from gate.jobs.check import Given, save_runs
 from gate.report.files import write_recording
-from gate.store.folder import HEARD, find_runs
+from gate.store.files import HEARD
+from gate.store.search import find_runs
 from player.codecs import resample
 from tests.gate.importers.calls import RATE, Call, echo_of, save
 from tests.harness import LINES, playgate, virtual_call, write_scenario

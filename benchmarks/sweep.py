@@ -23,8 +23,9 @@ from gate.model.records import Ended, Received
 from gate.model.settings import MEDIA, Settings
 from gate.model.wire import Packet
 from gate.store.agent_audio import Ingest
-from gate.store.folder import RunWriter, open_run
+from gate.store.run import open_run
 from gate.store.timeline import header_for
+from gate.store.writer import RunWriter
 from netem import load_profile
 from netem.importers import import_recording
 from player.codecs import resample
@@ -59,7 +60,7 @@ for line in sys.stdin:
 """
 IMPORTS = (
     "from gate.folder import open_run; from gate.judge import Judgement; from gate.sweep import tally_seeds",
-    "from gate.store.folder import open_run; from gate.judge.verdict import Judgement; "
+    "from gate.store.run import open_run; from gate.judge.verdict import Judgement; "
     "from gate.jobs.sweep import tally_seeds",
 )
 

@@ -20,7 +20,8 @@ from gate.judge.verdict import Judgement
 from gate.live.shutdown import Interrupt
 from gate.model.errors import InputError
 from gate.model.result import Result
-from gate.store import folder
+from gate.store.files import DEFAULT_OUT
+from gate.store.run import open_run
 
 StrPath = str | PathLike[str]
 
@@ -35,7 +36,7 @@ def run(
     seed: int | None = None,
     player: str | None = None,
     completion: str | Sequence[str] | None = None,
-    out: StrPath = folder.DEFAULT_OUT,
+    out: StrPath = DEFAULT_OUT,
     label: str | None = None,
     retakes: int = 0,
 ) -> Result:
@@ -75,7 +76,7 @@ def replay(
     profile: StrPath | None = None,
     player: str | None = None,
     seed: int | None = None,
-    out: StrPath = folder.DEFAULT_OUT,
+    out: StrPath = DEFAULT_OUT,
 ) -> Result:
     """Judge a saved call again under other settings, and save that as a run, as `playgate replay` does."""
     judgement = open_replayable(_path("run", run))
@@ -96,7 +97,7 @@ def check(
     agent_channel: int | None = None,
     caller: StrPath | None = None,
     scenario: StrPath | None = None,
-    out: StrPath = folder.DEFAULT_OUT,
+    out: StrPath = DEFAULT_OUT,
 ) -> Result:
     """Judge one recorded call, as `playgate check` does. `scenario` gives the limits."""
     path, limits_from = _path("audio", audio), None if scenario is None else _path("scenario", scenario)
@@ -115,7 +116,7 @@ def check(
 
 def load(run: StrPath) -> Result:
     """Return the result of a saved run, judged from its timeline. It writes nothing."""
-    with contextlib.closing(folder.open_run(_path("run", run))) as opened:
+    with contextlib.closing(open_run(_path("run", run))) as opened:
         return Judgement(opened).result
 
 

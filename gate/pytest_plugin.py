@@ -57,7 +57,7 @@ class Gate:
                 options[name] = self._file(os.fspath(path))
         try:
             if job is gate.replay and str(subject) == "last":
-                from gate.store.folder import newest_run
+                from gate.store.search import newest_run
 
                 subject = config.stash.get(_LAST_RUN, None) or newest_run(out)
             elif subject and isinstance(subject, str | os.PathLike):

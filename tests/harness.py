@@ -16,7 +16,7 @@ from gate.jobs.place import start_run
 from gate.judge.verdict import Judgement
 from gate.live.session import Session
 from gate.model.records import Ended, Stall
-from gate.store.folder import open_run
+from gate.store.run import open_run
 from pipeline import open_line
 
 ROOT = Path(gate.__file__).parent.parent

@@ -15,7 +15,8 @@ from gate.model.errors import InputError
 from gate.model.heard import HeardCall
 from gate.model.records import LineStarted, OtherChannel, Recorded, TurnEnded
 from gate.model.turns import Turn
-from gate.store.folder import TIMELINE, Wav
+from gate.store.files import TIMELINE
+from gate.store.wav import Wav
 from player.chunks import Played, Reply
 from player.codecs import Samples, to_samples
 from player.verbatim import Verbatim

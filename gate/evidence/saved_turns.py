@@ -6,7 +6,7 @@ from math import inf, nextafter
 from gate.call.engine import Call
 from gate.model.records import LineDelivered, LineStarted, Record, TurnEnded
 from gate.model.turns import Ending
-from gate.store.folder import Run
+from gate.store.run import Run
 
 
 def saved_endings(run: Run) -> list[Ending]:

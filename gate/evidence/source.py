@@ -12,7 +12,7 @@ from gate.evidence.background import background_tracks
 from gate.evidence.stalls import joined_stalls
 from gate.model.heard import HeardCall
 from gate.model.records import Note, Recorded
-from gate.store.folder import Run
+from gate.store.run import Run
 from player.codecs import Samples, to_samples
 from player.device import NullDevice
 

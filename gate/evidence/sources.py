@@ -3,7 +3,7 @@
 from gate.evidence.direct import DirectCall
 from gate.evidence.recording import Recording
 from gate.evidence.source import Source
-from gate.store.folder import Run
+from gate.store.run import Run
 
 
 def source_of(run: Run) -> Source:

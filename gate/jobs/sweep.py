@@ -16,7 +16,7 @@ from gate.judge.verdict import Judgement
 from gate.model.findings import failing
 from gate.model.kinds import KINDS
 from gate.report.rates import interval
-from gate.store.folder import open_run
+from gate.store.run import open_run
 from netem import Profile
 
 BATCH_SEEDS = 10

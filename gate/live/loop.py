@@ -22,7 +22,7 @@ from gate.model.signalling import Signal
 from gate.model.wire import FRAME_MS, STAMP_HEADER, Unreachable
 from gate.protocols import Address, Protocol
 from gate.protocols.credentials import same_server
-from gate.store.folder import RunWriter
+from gate.store.writer import RunWriter
 from player.rules import Rule
 
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ from gate.model.wire import FRAME_MS, Message, Packet, Sound, wire_bytes
 from gate.protocols import Output, Protocol, ToolRequest
 from gate.protocols.base import BadAudio
 from gate.store.agent_audio import Ingest
-from gate.store.folder import RunWriter
+from gate.store.writer import RunWriter
 from player.chunks import Reply
 from player.device import NullDevice
 

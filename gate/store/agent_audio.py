@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from gate.events import Audio
 from gate.model.wire import MAX_RATE, MIN_RATE, Packet, Sound
-from gate.store.folder import RunWriter
 from gate.store.labels import Labeller
+from gate.store.writer import RunWriter
 from player.codecs import Decoder, Resampler, Samples
 from player.rtp import CODECS, RtpClock
 from player.speech import SpeechDetector

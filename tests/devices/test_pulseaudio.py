@@ -11,7 +11,7 @@ import soundfile
 import soxr
 
 from gate.evidence.stalls import joined_stalls
-from gate.store.folder import open_run
+from gate.store.run import open_run
 from player.sound_card import CUSHION_MS
 from tests.devices.pulse import RATE, running, sealed_environment, wait_for
 from tests.harness import command, playgate, write_scenario

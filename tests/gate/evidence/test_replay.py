@@ -7,7 +7,7 @@ from gate.checks.latency import waits
 from gate.jobs.sweep import tally_seeds
 from gate.judge.verdict import Judgement
 from gate.report.rates import interval
-from gate.store.folder import open_run
+from gate.store.run import open_run
 from netem import load_profile
 from tests.harness import EXAMPLE_LINES, kinds, line, lines, playgate, virtual_call
 

@@ -10,7 +10,7 @@ import pytest
 import gate
 from gate.live.clock import timer_step_ms
 from gate.model.records import Stall
-from gate.store.folder import open_run
+from gate.store.run import open_run
 from tests.harness import write_scenario
 
 STEP_S = 0.0156

@@ -12,7 +12,7 @@ from gate.live.transports.http import Http
 from gate.live.transports.webrtc import WebRtc
 from gate.model.wire import Packet
 from gate.protocols import Address, Config, find_protocol
-from gate.store.folder import open_run
+from gate.store.run import open_run
 from netem import load_profile
 from tests.harness import lines, place, playgate, write_scenario
 
