@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from gate.sound import Clip
+from gate.sound.arrays import fourier
 from gate.sound.voice import Span, find_spans, frame_levels
 from player.codecs import Resampler, Samples
 
@@ -91,10 +92,10 @@ class _Meter:
         self._spare = wave[count * _HOP :]
         if not count:
             return
-        sizes = np.abs(np.fft.rfft(sliding_window_view(wave, _WINDOW)[::_HOP] * _TAPER, _FFT))
+        sizes = np.abs(fourier(sliding_window_view(wave, _WINDOW)[::_HOP] * _TAPER, _FFT))
         power = np.add.reduceat(sizes**2, _BAND_EDGES, axis=1)[:, :-1] * (2 / _FFT / (_TAPER @ _TAPER))
         self.bands.append((power + _SILENT_POWER).astype(np.float32))
         # Of the sizes and not their squares, so that one strong resonance does not pass for a pitch.
         sizes[:, :5] = sizes[:, _BAND_EDGES[5] :] = 0
-        likeness = np.fft.irfft(sizes, _FFT)
+        likeness = np.fft.irfft(sizes.astype(np.complex64), _FFT)
         self.pitched.append(likeness[:, _PITCH_LAGS].max(axis=1) > _PITCHED * likeness[:, 0] + _SILENT_POWER)

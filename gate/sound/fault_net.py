@@ -11,7 +11,7 @@ import numpy as np
 import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gate.sound.arrays import Floats
+from gate.sound.arrays import Floats, fourier
 from gate.sound.nets import weights
 
 Head = Literal["fall", "rise", "hole", "splice"]
@@ -100,7 +100,7 @@ def _by_ms(wave: Floats) -> Floats:
 
 def _bands(wave: Floats, size: int) -> Floats:
     frames = sliding_window_view(np.pad(wave, size // 2), size)[_HOP // 2 :: _HOP][: len(wave) // _HOP]
-    parts = np.fft.rfft(frames * np.hanning(size).astype(np.float32)).view(np.float32)
+    parts = fourier(frames * np.hanning(size).astype(np.float32)).view(np.float32)
     return _log(parts[:, : len(_BANDS[size])] ** 2 @ _BANDS[size])
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gate.sound.arrays import Floats
+from gate.sound.arrays import Floats, fourier
 from gate.sound.nets import weights
 
 BLOCK_MS = 40
@@ -101,7 +101,7 @@ class Features:
 
 def _strengths(frames: Floats, bins: int) -> Floats:
     """The lowest bins of each frame's spectrum. Audio at under 8 kHz lacks the last of them."""
-    found: Floats = np.abs(np.fft.rfft(frames)[:, :bins])
+    found: Floats = np.abs(fourier(frames)[:, :bins])
     return found if found.shape[1] == bins else np.pad(found, ((0, 0), (0, bins - found.shape[1])))
 
 

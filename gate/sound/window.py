@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from gate.model.findings import Cause
-from gate.sound.arrays import FRAME_MS, Floats, decibels, runs
+from gate.sound.arrays import FRAME_MS, Floats, decibels, fourier, runs
 from gate.sound.clip import Clip, Flaw
 from gate.sound.fault_net import HEADS, Head, Peak, peaks, scores
 from gate.sound.pitch import Pitch, pitch_of
@@ -201,7 +201,7 @@ def spectra_of(narrow: Floats) -> Floats:
     lead = (FFT_SIZE - NARROW_HOP) // 2
     frames = sliding_window_view(np.pad(narrow, (lead, FFT_SIZE - lead)), FFT_SIZE)[::NARROW_HOP]
     taper = np.hanning(FFT_SIZE).astype(np.float32)
-    parts = np.fft.rfft(frames * (taper * (2 / FFT_SIZE / float(taper @ taper)) ** 0.5))
+    parts = fourier(frames * (taper * (2 / FFT_SIZE / float(taper @ taper)) ** 0.5))
     spectra: Floats = parts.real**2 + parts.imag**2
     return spectra
 
