@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gate.model.findings import Cause, Found, Unchecked
+from gate.model.findings import Cause, Fault, Found, Unchecked
 from gate.model.heard import HeardCall
 from gate.model.kinds import KINDS
 
@@ -27,13 +27,19 @@ def check(call: HeardCall) -> Iterator[Found]:
         yield Unchecked("latency", f"the voice is not clear enough to be timed after {lines}: {_TOO_LOUD}")
 
 
-def drowned_out(call: HeardCall, failing_kinds: set[str]) -> str | None:
-    """Say why faults of turn-taking prove nothing, if the voice could not be told from its background."""
-    if not failing_kinds or not any(turn.is_unclear for turn in call.turns):
+def drowned_out(call: HeardCall, failed: list[Fault]) -> str | None:
+    """Say why the failing faults prove nothing, if the voice could not be told from its background."""
+    if not failed or not any(turn.is_unclear for turn in call.turns):
         return None
-    if any(KINDS[kind].stall_proof for kind in failing_kinds):
+    if any(KINDS[fault.kind].stall_proof or _is_hole_in_clear_voice(call, fault) for fault in failed):
         return None
     return (
         f"{_TOO_LOUD}, so the gate could not tell when the agent was speaking. Turn the background down by "
         "10 dB or more for this test, or set `speech_level` to a level between the two"
     )
+
+
+def _is_hole_in_clear_voice(call: HeardCall, fault: Fault) -> bool:
+    """A loud background in one turn does not excuse a voice that broke up in another."""
+    turn = call.turn_of(fault.reply, fault.at_ms)
+    return KINDS[fault.kind].hole and fault.reply in turn.answers and not turn.is_unclear

@@ -64,7 +64,7 @@ class Judgement:
         unshaped = self.source.without_shaper() if faults else None
         assign_blame(call, faults, timing_faults(unshaped) if unshaped else None)
         reason = inconclusive.nothing_to_judge(call) or inconclusive.page_not_heard(call, faults)
-        reason = reason or drowned_out(call, {fault.kind for fault in failing(faults)})
+        reason = reason or drowned_out(call, failing(faults))
         stalled = (
             None
             if reason

@@ -82,6 +82,15 @@ def test_a_loud_background_is_never_the_agents_fault(tmp_path, ambience, level_d
     assert result.verdict != "fail" and result.duration_ms < 60_000, result.summary
 
 
+@pytest.mark.parametrize(("stalls_in", "verdict"), [("clear", "fail"), ("drowned", "inconclusive")])
+def test_a_loud_background_excuses_an_underrun_only_in_its_own_turn(tmp_path, stalls_in, verdict):
+    options = {"fault": "stall", "fault_line": 1 if stalls_in == "clear" else 2}
+    judgement = call(tmp_path, [line(1), line(3)], "realtime", **options)
+    for reply in judgement.call.turns[2].answers:
+        reply.unclear_ms = judgement.call.turns[2].speech_ms
+    assert (judgement.result.verdict, judgement.result.counters.underruns > 0) == (verdict, True)
+
+
 def test_ever_slower_replies_end_in_dead_air(tmp_path):
     options = {"fault": "latency_growth", "fault_time": "4s"}
     result = call(tmp_path, [line(1), line(3), line(5)], "realtime", **options).result
