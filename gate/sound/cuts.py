@@ -182,7 +182,16 @@ class Dropout(Check):
     def tell(self, run: list[Flaw]) -> Iterable[Flaw]:
         if len(run) >= _STUTTER:
             run = [replace(flaw, sure=True) for flaw in run]
-        return run if len(run) <= _MOST_TOLD else [replace(joined(run), cause=HOLES)]
+        if len(run) > _MOST_TOLD:
+            return [replace(joined(run), cause=HOLES)]
+        # The last part of a long hole can be heard as a short one too. Limits count it once.
+        told: list[Flaw] = []
+        for flaw in run:
+            if told and flaw.at_ms < told[-1].end_ms and abs(flaw.end_ms - told[-1].end_ms) <= EDGE_MS:
+                told[-1] = replace(told[-1], sure=told[-1].sure or flaw.sure)
+            else:
+                told.append(flaw)
+        return told
 
 
 class ClippedStart(Check):

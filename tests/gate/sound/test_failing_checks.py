@@ -9,6 +9,8 @@ import pytest
 
 from benchmarks import sound_faults as faults
 from benchmarks.sound_checks import with_room
+from gate.sound import Flaw
+from gate.sound.cuts import HOLE, Dropout
 from gate.sound.files import read_audio
 from player.codecs import resample, to_samples
 from tests.gate.sound.speech import RATE, every_line, flaws, joined, kinds, lines, part, vowel_ms, zeros
@@ -48,6 +50,15 @@ def test_a_hole_in_a_word_is_one_dropout_in_its_place(codec, length_ms):
 def test_a_long_hole_is_a_dropout_and_not_an_end_and_a_start():
     for take in lines(2):
         assert kinds(holed(take, 3000)) == ["dropout"]
+
+
+def test_a_hole_inside_another_is_counted_once():
+    outer, inner, later = (
+        Flaw(HOLE, 0, 1000, 650, sure=False),
+        Flaw(HOLE, 0, 1560, 84),
+        Flaw(HOLE, 0, 1700, 60),
+    )
+    assert Dropout().tell([outer, inner, later]) == [replace(outer, sure=True), later]
 
 
 def test_a_hole_is_found_whether_or_not_the_background_stops_too(random):
