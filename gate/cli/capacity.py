@@ -54,8 +54,8 @@ def capacity(
 ) -> None:
     """Find how many calls at once the agent holds.
 
-    The number of calls doubles until one fails, and is then narrowed down. It exits 1 if even one call fails,
-    and 3 if the test machine reached its own limit first.
+    The number of calls doubles until one fails, and is then narrowed down. It exits 1 if a single call on its
+    own fails, and 3 if the test machine reached its own limit first.
     """
     from gate.config.overrides import Overrides
     from gate.jobs.batch import plan_calls

@@ -1,5 +1,6 @@
 """Finds how many calls at once an agent holds, and tells its limit from that of the test machine."""
 
+import contextlib
 import random
 import re
 import time
@@ -21,6 +22,7 @@ from gate.model.capacity import Capacity, Step
 from gate.model.result import Result
 from gate.model.wording import counted
 from gate.protocols.credentials import is_loopback
+from gate.store.run import open_run
 
 # Calls start over this share of one call's length, so that all are under way together for most of it.
 _STAGGER_SHARE, _LONGEST_STAGGER_S, _FIRST_STAGGER_S = 0.25, 10.0, 2.0
@@ -85,7 +87,9 @@ def search(most: int, timetable: Timetable | None, try_step: Callable[[int], Ste
 
 def judge_step(calls: int, results: list[Result], cpu_percent: float, *, local_agent: bool) -> Step:
     """Say whether a step held, and if not, whose limit it met."""
-    broken = sorted((r for r in results if not r.passed and not r.spoiled), key=lambda r: r.verdict)
+    lost = [result for result in results if result.verdict == "inconclusive" and _we_broke_it_off(result)]
+    broken = [result for result in results if not (result.passed or result.spoiled or result in lost)]
+    broken.sort(key=lambda result: result.verdict)
     if broken and local_agent and cpu_percent > _SATURATED_PERCENT:
         why = f"this machine, which also runs the agent, used {cpu_percent:.0f}% of its cores"
         return Step.of(calls, results, cpu_percent, "rig", why)
@@ -95,7 +99,16 @@ def judge_step(calls: int, results: list[Result], cpu_percent: float, *, local_a
     if spoiled := sum(result.spoiled for result in results):
         why = f"this machine stalled, which spoiled {spoiled} of {len(results)}"
         return Step.of(calls, results, cpu_percent, "rig", why)
+    if lost:
+        why = f"this machine broke off {len(lost)} of {len(results)}. {lost[0].summary}"
+        return Step.of(calls, results, cpu_percent, "rig", why)
     return Step.of(calls, results, cpu_percent, None, "")
+
+
+def _we_broke_it_off(result: Result) -> bool:
+    """As with a full disk, or a process that was killed for its memory."""
+    with contextlib.closing(open_run(Path(result.run_dir))) as run:
+        return run.ended.outcome in ("rig", "interrupted")
 
 
 def find_capacity(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import threading
 from types import SimpleNamespace
 
@@ -71,6 +72,14 @@ def test_whose_limit_a_step_met(verdicts, cpu_percent, local, limited_by):
         for v in verdicts
     ]
     assert judge_step(2, results, cpu_percent, local_agent=local).limited_by == limited_by
+
+
+def test_a_call_that_this_machine_cut_off_is_not_the_agents_limit(tmp_path):
+    shutil.copytree(ROOT / "recordings" / "format-1", run := tmp_path / "run")
+    timeline = (run / "timeline.jsonl").read_bytes()
+    (run / "timeline.jsonl").write_bytes(timeline[: len(timeline) // 2])  # as on a full disk
+    step = judge_step(1, [gate.load(run)], 50, local_agent=False)
+    assert (step.limited_by, "full disk" in step.why) == ("rig", True)
 
 
 @pytest.fixture
