@@ -4,7 +4,7 @@ from importlib import import_module
 
 from gate.model.errors import InputError, suggestion
 from gate.model.wire import Message, Sound, Unreachable
-from gate.protocols.base import Address, Config, Output, Protocol, ToolRequest
+from gate.protocols.base import Address, Config, Output, Protocol, Request, ToolRequest
 
 __all__ = [
     "Address",
@@ -12,6 +12,7 @@ __all__ = [
     "Message",
     "Output",
     "Protocol",
+    "Request",
     "Sound",
     "ToolRequest",
     "Unreachable",
