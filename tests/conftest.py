@@ -31,6 +31,23 @@ def _unskipped(config, report):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def remembered_scores():
+    """The reference agent says the same sentences in most tests, and the fault net depends on the samples alone."""
+    from gate.sound.fault_net import scores
+
+    known = {}
+
+    def remembered(wave, rate):
+        if (key := (hash(wave.tobytes()), rate)) not in known:
+            known[key] = scores(wave, rate)
+        return known[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gate.sound.window.scores", remembered)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def own_locks(tmp_path_factory):
     """Keep the tests' account locks away from the user's."""
     with pytest.MonkeyPatch.context() as patch:

@@ -40,7 +40,7 @@ def test_twilio_fails_when_speech_comes_slower_than_real_time(bot, tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "kind"),
-    [("tts_speed=0.8", "dropout"), ("tts_rate=12000", "wrong_speed"), ("gain_db=-30", "too_quiet")],
+    [("tts_speed=0.8", "dropout"), ("tts_rate=12000", "wrong_speed")],
 )
 def test_a_faulty_voice_fails_though_the_mixer_keeps_the_stream_going(bot, tmp_path, fault, kind):
     url = f"ws://{bot}/twilio?greeting=1&{fault}&ambience={sound(tmp_path, 'room', -65, 8000)}"

@@ -1,5 +1,6 @@
 """Whole calls to the reference agent, on the virtual clock."""
 
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,7 @@ from pipeline import open_line
 from tests.harness import EXAMPLE_LINES, LINES, kinds, line, lines, virtual_call
 
 PROTOCOLS = ["realtime", "twilio", "pcm"]
+NOT_IN_TEST_TRUST = ["realtime", "pcm"]  # which plants each fault over twilio
 INTERRUPT = {"audio": str(EXAMPLE_LINES / "interrupt.flac"), "interrupt": "1s"}
 BACKCHANNEL = {"audio": str(EXAMPLE_LINES / "backchannel.flac"), "backchannel": True}
 
@@ -62,8 +64,9 @@ def test_four_holes_are_four_underruns_and_the_recording_has_them_there(call):
     assert spoken[0] == pytest.approx(judgement.call.turns[1].voiced_from_ms, abs=30)
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("fault", [None, "slow_stop", "stale_audio"])
+@pytest.mark.parametrize(
+    ("protocol", "fault"), [("twilio", None), *product(NOT_IN_TEST_TRUST, [None, "slow_stop", "stale_audio"])]
+)
 def test_interruptions(call, protocol, fault):
     options = {"fault": fault} if fault else {}
     result = call(options, protocol, {"lines": [line(1), INTERRUPT]}).result
@@ -90,7 +93,7 @@ def test_a_backchannel_must_not_stop_the_agent(call, protocol):
     assert "needless_stop" in kinds(jumpy, "fail")
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", NOT_IN_TEST_TRUST)
 def test_echo_shows_an_agent_that_interrupts_itself(call, protocol):
     assert call({}, protocol, {"echo": True}).result.verdict == "pass"
     assert "self_interruption" in kinds(call({"fault": "self_interruption"}, protocol, {"echo": True}).result)
