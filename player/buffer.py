@@ -1,5 +1,6 @@
 """The playback buffer for a stream: first in, first out, under the `content` or `fixed` start rule."""
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -79,15 +80,9 @@ class Buffer(Playback):
             start += 1
             if not chunks[start - 1].speech:
                 continue
+            if len(self._holds) == 1:
+                self._release_ahead(times_ms, durations_ms, start)
             if self._holds:
-                # Whatever neither fills the prebuffer nor comes after its deadline just waits too.
-                hold, release_ms = self._holds[-1], self._holds[0].release_ms
-                filled_ms, full_ms = hold.filled_ms, self._full_ms if reply.done_ms == inf else -inf
-                for at_ms, duration_ms in zip(times_ms[start:], durations_ms[start:], strict=True):
-                    if at_ms >= release_ms or (filled_ms := filled_ms + duration_ms) >= full_ms:
-                        break
-                    hold.items.append((chunks[start], reply, at_ms))
-                    hold.filled_ms, start = filled_ms, start + 1
                 continue
             # Speech is playing, so all that comes before the queue has run dry just follows on.
             ahead = slice(start, start + _LOOKAHEAD)
@@ -102,6 +97,18 @@ class Buffer(Playback):
                     reply.last_heard_ms = self.speech_until_ms = edges_ms[index] + speech[-1][1]
                     break
             start += number
+
+    def _release_ahead(self, times_ms: list[float], durations_ms: list[float], start: int) -> None:
+        """If the chunks from `start` on will end the hold, end it now. Those that would wait in it follow on."""
+        hold, ahead = self._holds[0], slice(start, start + _LOOKAHEAD)
+        if self._content:
+            filled_ms = list(accumulate(durations_ms[ahead], initial=hold.filled_ms))
+            if (needed := bisect_left(filled_ms, self._full_ms)) < len(filled_ms):
+                hold.release_ms = min(hold.release_ms, times_ms[start + needed - 1])
+            elif len(filled_ms) > _LOOKAHEAD:
+                return
+        if hold.release_ms <= times_ms[-1]:
+            self.advance(hold.release_ms)
 
     def _begin(self, now_ms: float, reply: Reply) -> None:
         self._begun.add(reply)
