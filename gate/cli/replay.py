@@ -55,13 +55,13 @@ def replay(
     """
     from itertools import product
 
-    from gate.cli.sweeping import open_for_replay, sweep
+    from gate.cli.sweeping import sweep
     from gate.jobs.place import conclude
     from gate.jobs.progress import Progress
-    from gate.jobs.replay import read_players, read_profiles, replay_command, save_replay
+    from gate.jobs.replay import open_replayable, read_players, read_profiles, replay_command, save_replay
     from gate.model.result import exit_code
 
-    judgement = open_for_replay(run, whole=seeds is not None)
+    judgement = open_replayable(run)
     profiles = list(zip(specs or [None], read_profiles(judgement, specs), strict=True))
     players = read_players(judgement, names)
     if seeds is not None:

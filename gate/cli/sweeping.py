@@ -8,7 +8,7 @@ import click
 
 from gate.cli.tables import print_table
 from gate.jobs.progress import Progress
-from gate.jobs.replay import open_replayable, replay_command
+from gate.jobs.replay import replay_command
 from gate.jobs.sweep import Row, Sweeper
 from gate.judge.verdict import Judgement
 from gate.model.json_text import to_json
@@ -27,15 +27,13 @@ _HEADING = (
 )
 
 
-def open_for_replay(run: str, *, whole: bool) -> Judgement:
-    """`whole`: rates are wanted, which a call that was never judged cannot give."""
-    judgement = open_replayable(run)
-    if whole and judgement.result.verdict == "inconclusive":
+def exit_if_inconclusive(judgement: Judgement) -> None:
+    """A call that was never judged can give no rates."""
+    if judgement.is_inconclusive:
         Progress().say(
             f"INCONCLUSIVE  {judgement.result.summary} Such a run gives no rates: place the call again."
         )
         sys.exit(3)
-    return judgement
 
 
 def counter(progress: Progress, label: str, total: int) -> Callable[[int], None]:
@@ -62,6 +60,7 @@ def sweep(
     """Replay a call over many seeds for each profile and player, and print the table."""
     progress, rows, hints = Progress(), [], []
     with Sweeper(judgement, len(profiles) * len(players) * len(seeds), jobs) as sweeper:
+        exit_if_inconclusive(judgement)
         for (spec, profile), player in product(profiles, players):
             sweeper.on_progress = counter(progress, f"{profile.name}, {player}", len(seeds))
             rows.append(row := Row.of(profile.name, player, sweeper.sweep(profile, player, seeds)))

@@ -38,17 +38,18 @@ def tune(
 
     RUN is a run's folder, or `last`. Exits 1 if no buffer can hold the call.
     """
-    from gate.cli.sweeping import open_for_replay
+    from gate.cli.sweeping import exit_if_inconclusive
     from gate.jobs import tune as tuning
     from gate.jobs.progress import Progress
-    from gate.jobs.replay import read_profiles
+    from gate.jobs.replay import open_replayable, read_profiles
     from gate.jobs.sweep import Sweeper
     from gate.model.json_text import to_json
     from gate.model.wording import printable
 
-    judgement, progress, held = open_for_replay(run, whole=True), Progress(), True
+    judgement, progress, held = open_replayable(run), Progress(), True
     profiles = read_profiles(judgement, specs)
     with Sweeper(judgement, len(profiles) * seeds * _TRIES, jobs) as sweeper:
+        exit_if_inconclusive(judgement)
         for profile in profiles:
             found = tuning.tune(
                 judgement, profile, range(seed, seed + seeds), max_fail_rate, sweeper,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from math import ceil
 from pathlib import Path
@@ -13,7 +13,7 @@ import msgspec
 from gate.checks.latency import waits
 from gate.jobs import workers
 from gate.judge.verdict import Judgement
-from gate.model.findings import failing
+from gate.model.findings import Fault, failing
 from gate.model.kinds import KINDS
 from gate.report.rates import interval
 from gate.store.run import open_run
@@ -113,7 +113,7 @@ def tally_seeds(judgement: Judgement, profile: Profile, player: str, seeds: Sequ
 
 
 class Sweeper:
-    """Replays in this process, or on every core where that is quicker. The figures are the same."""
+    """Replays in this process, with workers on the other cores where that is quicker. The figures are the same."""
 
     def __init__(self, judgement: Judgement, replays: int, jobs: int | None = None) -> None:
         """`replays` is about how many are coming."""
@@ -125,7 +125,9 @@ class Sweeper:
 
     def __enter__(self) -> Self:
         if self._jobs > 1:
-            self._pool = workers.pool(self._jobs, _open_in_worker, self._judgement.run.dir)
+            self._pool = workers.pool(self._jobs - 1, _open_in_worker, self._judgement.run.dir)
+            for _ in range(self._jobs - 1):
+                self._pool.submit(int)  # so that the workers start while this process judges the sound
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -136,22 +138,23 @@ class Sweeper:
         self, profile: Profile, player: str, seeds: Sequence[int], *, name_seeds: bool = False
     ) -> Tally:
         """Without `name_seeds`, `curable` is left empty, so that memory does not grow with the seeds."""
-        total = Tally()
-        batches = (seeds[at : at + BATCH_SEEDS] for at in range(0, len(seeds), BATCH_SEEDS))
+        total, size = Tally(), min(BATCH_SEEDS, len(seeds) // (4 * self._jobs) + 1)
+        batches = (seeds[at : at + size] for at in range(0, len(seeds), size))
         for tally in self._tallies(profile, player, batches):
             total.add(tally if name_seeds else replace(tally, curable=[]))
             self.on_progress(total.seeds)
         return total
 
     def _tallies(self, profile: Profile, player: str, batches: Iterator[Sequence[int]]) -> Iterator[Tally]:
-        if self._pool is None:
-            yield from (tally_seeds(self._judgement, profile, player, batch) for batch in batches)
-            return
+        """Each worker has a batch to do and one waiting. This process does the others."""
         running: set[Future[Tally]] = set()
         for batch in batches:
-            running.add(self._pool.submit(_tally_in_worker, profile, player, batch))
-            if len(running) > self._jobs:
-                done, running = wait(running, return_when=FIRST_COMPLETED)
+            if self._pool and len(running) < 2 * (self._jobs - 1):
+                sound_faults = self._judgement.sound_faults
+                running.add(self._pool.submit(_tally_in_worker, sound_faults, profile, player, batch))
+            else:
+                yield tally_seeds(self._judgement, profile, player, batch)
+                done, running = wait(running, 0)
                 yield from (future.result() for future in done)
         yield from (future.result() for future in running)
 
@@ -163,5 +166,6 @@ def _open_in_worker(folder: Path) -> None:
     _opened.append(Judgement(open_run(folder)))
 
 
-def _tally_in_worker(profile: Profile, player: str, seeds: Sequence[int]) -> Tally:
+def _tally_in_worker(sound_faults: list[Fault], profile: Profile, player: str, seeds: Sequence[int]) -> Tally:
+    _opened[0].sound_faults = sound_faults
     return tally_seeds(_opened[0], profile, player, seeds)

@@ -1,6 +1,7 @@
 """The one judge: from a saved run of any sort to its verdict."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 from gate.checks import check_timing, timing_faults
 from gate.checks import page as page_checks
@@ -20,6 +21,16 @@ from gate.model.heard import HeardCall
 from gate.model.result import Builds, Finding, Fix, Result
 from gate.model.settings import Settings
 from gate.store.run import Run
+
+
+class _Decision(NamedTuple):
+    """What settles the verdict."""
+
+    timing: list[Found]
+    faults: list[Fault]  # with their severity and blame
+    unshaped: HeardCall | None  # the call without the shaper, if blame needed it
+    reason: str | None  # why the call is inconclusive
+    spoiled: bool  # that reason is a stall of the test machine
 
 
 class Judgement:
@@ -45,22 +56,26 @@ class Judgement:
         """Whether the call can be replayed over another network."""
         return isinstance(self.source, DirectCall)
 
+    @cached_property
+    def sound_faults(self) -> list[Fault]:
+        """The faults in the samples, unweighed. They take the longest to find."""
+        return faults_in(self._in_sound)
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """Whether that is the verdict. It is known sooner than the whole `result`."""
+        return self._decision.reason is not None
+
     def faults_of(self, replay: HeardCall) -> list[Fault]:
         """Find and weigh the faults of a replay. Those in the samples are the same as in the call itself."""
-        faults = [*timing_faults(replay), *map(Fault.copy, faults_in(self._in_sound))]
+        faults = [*timing_faults(replay), *map(Fault.copy, self.sound_faults)]
         return weigh(faults, replay.settings.limits)
 
     @cached_property
-    def result(self) -> Result:
-        """The verdict, with all that was measured."""
-        run, call, settings = self.run, self.call, self.run.settings
-        timing = self._in_timing()
-        faults = [
-            *faults_in(timing),
-            *map(Fault.copy, faults_in(self._in_sound)),
-            *stalls.stall_warnings(call),
-        ]
-        faults = weigh(faults, settings.limits)
+    def _decision(self) -> _Decision:
+        call, timing = self.call, self._in_timing()
+        faults = [*faults_in(timing), *map(Fault.copy, self.sound_faults), *stalls.stall_warnings(call)]
+        faults = weigh(faults, self.run.settings.limits)
         unshaped = self.source.without_shaper() if faults else None
         assign_blame(call, faults, timing_faults(unshaped) if unshaped else None)
         reason = inconclusive.nothing_to_judge(call) or inconclusive.page_not_heard(call, faults)
@@ -71,6 +86,13 @@ class Judgement:
             else stalls.inconclusive_reason(call, faults, self._failing_if if self.replayable else None)
         )
         reason = reason or stalled or (None if failing(faults) else inconclusive.left_open(call))
+        return _Decision(timing, faults, unshaped, reason, spoiled=stalled is not None)
+
+    @cached_property
+    def result(self) -> Result:
+        """The verdict, with all that was measured."""
+        run, call, settings = self.run, self.call, self.run.settings
+        timing, faults, unshaped, reason, spoiled = self._decision
         fix = self._fix(faults)
         explain_underruns(call, faults, unshaped or self._unbuffered or call, fix)
         packets.explain_real_network(call, faults)
@@ -108,7 +130,7 @@ class Judgement:
             label=settings.label,
             shard=settings.shard,
             retake_of=settings.retake_of,
-            spoiled=stalled is not None,
+            spoiled=spoiled,
         )
 
     @cached_property

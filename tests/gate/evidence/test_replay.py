@@ -4,7 +4,7 @@ import pytest
 
 import gate
 from gate.checks.latency import waits
-from gate.jobs.sweep import tally_seeds
+from gate.jobs.sweep import Sweeper, tally_seeds
 from gate.judge.verdict import Judgement
 from gate.report.rates import interval
 from gate.store.run import open_run
@@ -103,6 +103,12 @@ def test_a_sweep_is_the_same_on_any_number_of_cores_and_its_worst_seed_can_be_he
         path.name for path in next(tmp_path.iterdir()).iterdir()
     }
     assert playgate(*sweep, "--seeds", 5, "--max-fail-rate", "100%").returncode == 0
+
+
+def test_a_fault_in_the_sound_fails_every_seed_in_every_process(tmp_path):
+    holed = virtual_call(tmp_path, scenario(script=lines(1), fault="dropout"))
+    with Sweeper(holed, 12, jobs=2) as sweeper:
+        assert sweeper.sweep(load_profile("clean"), "content", range(12)).kinds == {"dropout": 12}
 
 
 def test_tune_finds_the_smallest_prebuffer_or_says_that_the_link_is_too_slow(clean):

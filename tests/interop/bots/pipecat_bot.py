@@ -13,7 +13,6 @@ Query options:
     ambience     a sound file that Pipecat's mixer plays through the whole call
     tool_sound   a sound file that it plays instead while the tool runs
     idle         seconds of silence before it asks whether the caller is still there
-    gain_db      changes the voice's level
     tts_rate     the sample rate that the voice's 24 kHz audio claims to have
 """
 
@@ -67,11 +66,10 @@ class Voice(TTSService):
         settings = TTSSettings(model=None, voice=None, language=None)
         super().__init__(push_start_frame=True, push_stop_frames=True, settings=settings)
         self._speed = float(options.get("tts_speed", 0))
-        self._gain = 10 ** (float(options.get("gain_db", 0)) / 20)
         self._claimed_rate = int(options.get("tts_rate", RATE))
 
     async def run_tts(self, text, context_id):
-        samples = (CLIPS[text.strip()] * self._gain).astype("int16")
+        samples = CLIPS[text.strip()]
         for start in range(0, len(samples), RATE // 5):
             if self._speed:
                 await asyncio.sleep(0.2 / self._speed)
