@@ -123,6 +123,13 @@ def test_tune_finds_the_smallest_prebuffer_or_says_that_the_link_is_too_slow(cle
     assert (done.returncode, narrow["prebuffer_ms"], narrow["obstacle"]) == (1, None, "link_too_slow")
 
 
+@pytest.mark.parametrize("command", ["replay", "tune"])
+def test_an_inconclusive_run_gives_no_rates(tmp_path, command):
+    cut_off = virtual_call(tmp_path, scenario(), stop_ms=3000)
+    done = playgate(command, cut_off.run.dir, "--seeds", 5, "--json")
+    assert (done.returncode, done.results, "Stopped by the test" in done.stderr) == (3, [], True)
+
+
 def test_tune_says_when_the_agent_is_too_slow(tmp_path):
     slow = virtual_call(tmp_path, scenario(pace=0.8))
     (found,) = playgate("tune", slow.run.dir, "--seeds", 5, "--json").results
