@@ -190,7 +190,6 @@ class Call:
 
     def _audio(self, now_ms: float, arrived_ms: float, audio: ev.Audio) -> bool:
         replies = self.replies
-        stalled = not audio.speech and replies.inside_speech
         in_word = not audio.speech and replies.may_be_in_word
         reply = replies.audio(now_ms, audio.reply, audio)
         if reply is not None and reply.cancelled_ms < inf and not replies.events_apart:
@@ -203,8 +202,8 @@ class Call:
             if audio.sound and self.ready:
                 self.waiting.hear_sound(now_ms, audio)
                 return True
-            # Quiet audio resets no timer. It may end a stall, or be what fills the prebuffer.
-            if stalled or self._flowing is None:
+            # Quiet audio resets no timer. It may show that a word is over, or be what fills the prebuffer.
+            if in_word or self._flowing is None:
                 return in_word or self.player.speech_until_ms > now_ms
         elif reply is not self._flowing:
             self._note_overtaken(arrived_ms, reply)
