@@ -203,8 +203,10 @@ class Call:
                 self.waiting.hear_sound(now_ms, audio)
                 return True
             # Quiet audio resets no timer. It may show that a word is over, or be what fills the prebuffer.
-            if in_word or self._flowing is None:
-                return in_word or self.player.speech_until_ms > now_ms
+            if in_word:
+                return True
+            if self._flowing is None:
+                return self.player.speech_until_ms > now_ms
         elif reply is not self._flowing:
             self._note_overtaken(arrived_ms, reply)
             return True

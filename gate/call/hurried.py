@@ -41,14 +41,14 @@ class Script(NamedTuple):
         )
         until_ms = max(spoken_ms, default=-inf) + AFTER_PROMPT_MS
         kept = [message for message in messages if message[0] < until_ms]
-        chunks = [e[0] if len(e) == 1 and type(e[0]) is ev.Audio else _NO_AUDIO for _, _, e in kept]
+        times_ms, sizes, events = [m[0] for m in kept], [m[1] for m in kept], [m[2] for m in kept]
+        chunks = [e[0] if len(e) == 1 and type(e[0]) is ev.Audio else _NO_AUDIO for e in events]
         run_ends, last_speech = [0] * len(kept), [0] * len(kept)
-        for run in _runs(chunks, [m[2] for m in kept]):
+        for run in _runs(chunks, events):
             for index in run:
                 is_speech = bool(chunks[index].speech)
                 run_ends[index] = run.stop if is_speech else 0
                 last_speech[index] = index if is_speech else last_speech[index - 1]
-        times_ms, sizes, events = [m[0] for m in kept], [m[1] for m in kept], [m[2] for m in kept]
         durations_ms = [chunk.duration_ms for chunk in chunks]
         others = [index for index, chunk in enumerate(chunks) if chunk is _NO_AUDIO]
         return cls(times_ms, sizes, events, chunks, durations_ms, others, run_ends, last_speech)
