@@ -113,7 +113,7 @@ def test_a_hurried_replay_is_the_plain_one(monkeypatch):
     monkeypatch.setattr(Buffer, "feed_run", lambda *given: (in_runs.extend(given[1]), feed_run(*given)))
     hurried = played = 0
     # In the last three, a short `quiet` begins while the silence could still be part of a word.
-    for seed in (*range(157), 3031, 5538, 7854):
+    for seed in (*range(160), 3031, 5538, 7854):
         chance = Random(seed)
         agent, profile = random_call(chance), load_profile(chance.choice(PROFILES))
         fast, plain = (Replay(agent, agent.settings, profile, hurry=hurry).run() for hurry in (True, False))
